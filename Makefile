@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+STUBS ?= client
+PROTOS := $(wildcard protos/neuroserve/v1/*.proto)
+DATA ?= $(HOME)/.cache/neuroserve/data
+SETS := $(addprefix $(DATA)/,tumor-slices glioma lower-grade healthy no-tumor-pictures)
+SHIPPED := server/neuroserve_server/models/shipped/brain-tumor
+
+.PHONY: demo test lint stubs bundle
+
+demo: $(VENV)/installed-test  ## Analyze a simulated scan, and write its picture to out/demo
+	$(BIN)/neuroserve demo --out out/demo
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-dev  ## Needs buf on PATH
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	buf lint protos
+	rm -rf build/stubs && mkdir -p build/stubs && $(MAKE) stubs STUBS=build/stubs
+	diff -r -x __init__.py -x __pycache__ build/stubs/neuroserve/v1 client/neuroserve/v1
+
+stubs: $(VENV)/installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iprotos $(PROTOS) \
+		--python_out=$(STUBS) --grpc_python_out=$(STUBS) \
+		--mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS)
+
+bundle: $(VENV)/installed-dev  ## Rebuild the shipped model from the data sets in DATA
+	$(BIN)/neuroserve-train fit $(SETS) --sequence t1c --out $(SHIPPED) --checkpoints build/checkpoints \
+		--steps 20000 --refit-steps 20000 --batch-size 128
+	$(BIN)/neuroserve-train evaluate $(SETS) --models $(SHIPPED) --sequence t1c --record
+
+$(VENV)/installed-%: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
