@@ -1,0 +1,58 @@
+"""`neuroserve-server`."""
+
+import logging
+import signal
+import sys
+import threading
+from contextlib import closing, suppress
+
+from pydantic import ValidationError
+
+from neuroserve_server.engine import Engine
+from neuroserve_server.errors import NeuroserveError
+from neuroserve_server.models.bundle import load_bundles
+from neuroserve_server.rpc.server import serving
+from neuroserve_server.settings import Settings
+
+
+def main() -> None:
+    try:
+        _run(Settings(_cli_parse_args=True))
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors())
+        sys.exit(f"neuroserve-server: {'; '.join(faults)}")
+    except NeuroserveError as error:
+        sys.exit(f"neuroserve-server: {error}")
+
+
+def _run(settings: Settings) -> None:
+    private = settings.private_socket
+    logging.basicConfig(
+        level=logging.WARNING if private else logging.INFO,
+        format="%(asctime)s %(levelname)s %(message)s",
+    )
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    engine = Engine(load_bundles(settings.models), settings.limits, settings.threads)
+    with closing(engine):
+        if not private:  # a private server's one caller waits either way
+            engine.warm_up()
+        with serving(engine, settings):
+            if private:
+                threading.Thread(target=_stop_with_parent, args=[stop], daemon=True).start()
+                print("ready", flush=True)
+            stop.wait()
+    if private:
+        with suppress(OSError):  # the parent removes it too, unless it was killed
+            private.parent.rmdir()
+
+
+def _stop_with_parent(stop: threading.Event) -> None:
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:
+        pipe.read()
+    stop.set()
+
+
+if __name__ == "__main__":
+    main()

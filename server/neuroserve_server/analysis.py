@@ -1,0 +1,142 @@
+"""From a study to its findings. Classify and Segment both come here, so they always agree."""
+
+import numpy as np
+
+from neuroserve_server.assembly import UsedSeries, assemble
+from neuroserve_server.classify.ensemble import Ballot, pool, vote, with_types_of
+from neuroserve_server.classify.grade import Grade, grade_glioma
+from neuroserve_server.classify.verdict import Evidence, decide, leading_label
+from neuroserve_server.findings import Findings
+from neuroserve_server.imaging.brain import covers_whole_brain
+from neuroserve_server.imaging.measurements import areas
+from neuroserve_server.imaging.regions import WHOLE
+from neuroserve_server.imaging.scan import Prepared, Scan, plane
+from neuroserve_server.imaging.study import Sequence, Series, Study
+from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.models.labels import GLIOMA, NO_TUMOR
+from neuroserve_server.models.reader import SliceReader
+from neuroserve_server.segment.network import sweep_volume
+from neuroserve_server.segment.outline import LIKELY, Outline, outline
+from neuroserve_server.trace import Stage
+
+METHODS = ("network",)
+_KEY_SLICES = 9
+_TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
+_BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
+
+
+def analyze(study: Study, bundle: Bundle, reader: SliceReader) -> Findings:
+    warnings = list(study.warnings)
+    volumes = [series for series in study.series if not series.volume.is_slice]
+    if not volumes:
+        return _analyze_slices(list(study.series), bundle, reader, warnings)
+    warnings.extend(
+        f"{series.name} is a single slice beside a volume, and was left out."
+        for series in study.series
+        if series.volume.is_slice
+    )
+    return _analyze_volumes(volumes, bundle, reader, warnings)
+
+
+def _analyze_slices(
+    slices: list[Series], bundle: Bundle, reader: SliceReader, warnings: list[str]
+) -> Findings:
+    reader.trace.begin(Stage.PREPROCESS)
+    prepared = [Prepared.of(series) for series in slices]
+    reader.trace.begin(Stage.INFER)
+    images = [plane(item.image, item.grid.planes[0], 0)[None] for item in prepared]
+    readings = list(reader.map(reader.read, images))
+    ballots = vote(readings, bundle)
+    reader.trace.begin(Stage.POSTPROCESS)
+    outlines, used, weights = [], [], []
+    for item, reading, ballot in zip(prepared, readings, ballots, strict=True):
+        sequence = item.series.sequence or list(Sequence)[int(reading.sequence.argmax())]
+        guess = None if item.series.sequence else float(reading.sequence.max())
+        used.append(UsedSeries(item.series.name, sequence, guess))
+        scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
+        for_tumor = leading_label(ballot, bundle.manifest) != NO_TUMOR
+        outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
+        weights.append(1.0 if for_tumor else 0.001)  # healthy slices do not outvote a tumor
+    evidence = Evidence(
+        ballot=pool(ballots, weights),
+        brain_mri=float(np.average([reading.brain_mri for reading in readings], 0, weights)),
+        has_lesion=not all(found.is_empty for found in outlines),
+        has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
+        gap=None,
+    )
+    return Findings(bundle, decide(evidence, bundle.manifest), None, outlines, used, warnings)
+
+
+def _analyze_volumes(
+    volumes: list[Series], bundle: Bundle, reader: SliceReader, warnings: list[str]
+) -> Findings:
+    reader.trace.begin(Stage.PREPROCESS)
+    scan, used = assemble(volumes, reader, warnings)
+    reader.trace.begin(Stage.INFER)
+    sweep = sweep_volume(scan, reader)
+    found = outline(scan, sweep.scores)
+    suspicion = found.marked if not found.is_empty else sweep.scores[WHOLE] >= LIKELY // 2
+    ballot = _vote_on_volume(scan, _key_slices(scan, suspicion), bundle, reader)
+    reader.trace.begin(Stage.POSTPROCESS)
+    evidence = Evidence(
+        ballot=ballot,
+        brain_mri=float(np.quantile(sweep.brain_mri, 1 - _BRAIN_SHARE)),
+        has_lesion=not found.is_empty,
+        has_doubtful_spots=found.has_doubtful_spots,
+        gap=_gap(found) if found.is_empty else None,
+    )
+    verdict = decide(evidence, bundle.manifest)
+    grade = _grade(found, bundle) if verdict.label == GLIOMA else None
+    return Findings(bundle, verdict, grade, [found], used, warnings)
+
+
+def _key_slices(scan: Scan, suspicion: np.typing.NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """Axes and indices: spread over the widest part of what is suspect, else of the head."""
+    planes = scan.grid.planes
+    where = suspicion if suspicion.any() else scan.reference.image >= scan.reference.image.mean()
+    keys = set()
+    for axis in planes:
+        profile = areas(where, axis)
+        wide = np.flatnonzero(profile >= 0.4 * profile.max())
+        count = _KEY_SLICES // len(planes)
+        keys |= {(axis, int(wide[int((n + 0.5) / count * len(wide))])) for n in range(count)}
+    return sorted(keys)
+
+
+def _vote_on_volume(
+    scan: Scan, keys: list[tuple[int, int]], bundle: Bundle, reader: SliceReader
+) -> Ballot:
+    def vote_on(images: list[np.typing.NDArray[np.uint8]]) -> Ballot:
+        return pool(vote(list(reader.map(reader.read, images)), bundle), [1.0] * len(images))
+
+    ballot = vote_on([scan.slice(*key) for key in keys])
+    if Sequence.T1C not in scan.images or len(scan.images) == 1:
+        return ballot
+    # Only on T1c has the model seen real tumors of every type.
+    typing = vote_on([plane(scan.images[Sequence.T1C], *key)[None] for key in keys])
+    return with_types_of(typing, ballot, np.array(bundle.manifest.labels) != NO_TUMOR)
+
+
+def _gap(found: Outline) -> str | None:
+    scan = found.scan
+    revealing = [
+        image
+        for sequence, image in scan.images.items()
+        if sequence in (Sequence.T1C, Sequence.FLAIR)
+        and scan.guessed.get(sequence, 1) >= _TRUSTED_GUESS
+    ]
+    if not revealing:
+        return "there is no T1c or FLAIR"
+    if not scan.grid.geometry.has_spacing:
+        return "without a voxel size, their coverage is unknown"
+    if not any(covers_whole_brain(image, found.brain, scan.grid.geometry) for image in revealing):
+        return "they do not cover the whole brain"
+    return None
+
+
+def _grade(found: Outline, bundle: Bundle) -> Grade | None:
+    geometry = found.scan.grid.geometry
+    if bundle.grade is None or Sequence.T1C not in found.scan.images or not geometry.has_spacing:
+        return None
+    tumor = found.scores[:, found.marked] >= LIKELY
+    return grade_glioma(tumor, geometry.voxel_mm3 / 1000, bundle.grade)

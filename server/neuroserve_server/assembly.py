@@ -1,0 +1,83 @@
+"""Choose a study's series, name their sequences, and bring them onto one grid."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroserve_server.classify.sequences import guess_sequence
+from neuroserve_server.errors import InputError
+from neuroserve_server.imaging.scan import Prepared, Scan
+from neuroserve_server.imaging.study import REFERENCE_ORDER, Sequence, Series
+from neuroserve_server.models.reader import SliceReader
+
+_LEAST_GUESS = 0.05  # for a sequence that a series takes because its likeliest is taken
+
+
+@dataclass(frozen=True)
+class UsedSeries:
+    name: str
+    sequence: Sequence
+    guess_probability: float | None
+
+
+def assemble(
+    series: list[Series], reader: SliceReader, warnings: list[str]
+) -> tuple[Scan, list[UsedSeries]]:
+    """Adds to `warnings` each series that it leaves out."""
+    chosen, guessed = _name(list(reader.map(Prepared.of, series)), reader, warnings)
+    order = [sequence for sequence in REFERENCE_ORDER if sequence in chosen]
+    reference = chosen[order[0]]
+    images = {order[0]: reference.image}
+    aligned = reader.map(lambda sequence: _align(chosen[sequence], reference), order[1:])
+    for sequence, image in zip(order[1:], aligned, strict=True):
+        if image is None:
+            warnings.append(
+                f"{chosen[sequence].series.name} ({sequence.title_text}) could not be registered "
+                f"to the {order[0].title_text} and was left out."
+            )
+        else:
+            images[sequence] = image
+    used = [UsedSeries(chosen[name].series.name, name, guessed.get(name)) for name in images]
+    return Scan(reference, images, guessed), used
+
+
+def _name(
+    prepared: list[Prepared], reader: SliceReader, warnings: list[str]
+) -> tuple[dict[Sequence, Prepared], dict[Sequence, float]]:
+    chosen: dict[Sequence, Prepared] = {}
+    for item in prepared:
+        sequence = item.series.sequence
+        if sequence and chosen.setdefault(sequence, item) is not item:
+            raise InputError(
+                f"{chosen[sequence].series.name} and {item.series.name} are both named "
+                f"{sequence.title_text}. Send one volume of each sequence."
+            )
+    unnamed = {n: item for n, item in enumerate(prepared) if item.series.sequence is None}
+    guesses = [
+        (float(probability), number, sequence)
+        for number, item in unnamed.items()
+        for sequence, probability in zip(Sequence, guess_sequence(item, reader), strict=True)
+    ]
+    guessed = {}
+    for probability, number, sequence in sorted(guesses, reverse=True):
+        if number in unnamed and sequence not in chosen and probability >= _LEAST_GUESS:
+            chosen[sequence], guessed[sequence] = unnamed.pop(number), probability
+    warnings.extend(
+        f"{item.series.name} looks like a sequence that the case already has, and was left out."
+        for item in unnamed.values()
+    )
+    return chosen, guessed
+
+
+def _align(moving: Prepared, reference: Prepared) -> NDArray[np.uint8] | None:
+    from neuroserve_server.imaging.registration import register  # noqa: PLC0415  (SciPy is slow)
+
+    fixed, volume = reference.series.volume, moving.series.volume
+    if volume.shares_grid_with(fixed):
+        if moving.grid.box != reference.grid.box:
+            image = reference.grid.take(volume.voxels, moving.head)
+            moving = replace(moving, grid=reference.grid, image=image)
+    elif not (fixed.geometry.has_spacing and volume.geometry.has_spacing):
+        return None
+    return register(reference.image, reference.grid.geometry, moving.image, moving.grid.geometry)

@@ -1,0 +1,1 @@
+"""What a case shows: its label, grade, and sequences."""

@@ -1,0 +1,50 @@
+"""The members' votes on slices, and the stacked SVM that joins them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.models.manifest import CNN_MEMBER
+from neuroserve_server.models.sessions import Reading
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """Probabilities in the order of the bundle's labels."""
+
+    votes: NDArray[np.float32]  # each member in the manifest's order and then the stack, label
+    neighbor_distance: float  # to the closest slices in training
+
+    @property
+    def probabilities(self) -> NDArray[np.float32]:
+        return self.votes[-1]  # type: ignore[no-any-return]
+
+
+def vote(readings: list[Reading], bundle: Bundle) -> list[Ballot]:
+    embeddings = np.array([reading.embedding for reading in readings], np.float32)
+    votes = {name: member.last_output(embeddings) for name, member in bundle.members.items()}
+    votes[CNN_MEMBER] = np.array([reading.label for reading in readings], np.float32)
+    members = [votes[name] for name in bundle.manifest.members]
+    stacked = np.stack([*members, bundle.stack.last_output(np.hstack(members))], 1)
+    distances = bundle.neighbors.last_output(embeddings).mean(1).tolist()
+    return [Ballot(*pair) for pair in zip(stacked, distances, strict=True)]
+
+
+def pool(ballots: list[Ballot], weights: list[float]) -> Ballot:
+    """One ballot for several slices of a patient."""
+    votes = np.average([ballot.votes for ballot in ballots], 0, weights)
+    distance = np.average([ballot.neighbor_distance for ballot in ballots], 0, weights)
+    return Ballot(votes, float(distance))
+
+
+def with_types_of(typing: Ballot, ballot: Ballot, is_tumor: NDArray[np.bool_]) -> Ballot:
+    """Keep `ballot`'s chance of a tumor, and divide it among the types as `typing` does.
+
+    Where `typing` sees no tumor at all, `ballot`'s own types decide.
+    """
+    types = (typing.votes + 0.1 * ballot.votes)[:, is_tumor] + 1e-9
+    votes = ballot.votes.copy()
+    votes[:, is_tumor] = types / types.sum(1, keepdims=True) * votes[:, is_tumor].sum(1)[:, None]
+    return Ballot(votes, ballot.neighbor_distance)

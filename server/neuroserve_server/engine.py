@@ -1,0 +1,61 @@
+"""The work of a call, apart from any transport."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroserve_server.analysis import METHODS, analyze
+from neuroserve_server.errors import InputError
+from neuroserve_server.findings import Findings
+from neuroserve_server.formats.arrays import ArrayLayout
+from neuroserve_server.formats.decoders import DecoderPool
+from neuroserve_server.formats.drawing import palette_png
+from neuroserve_server.formats.reading import Input, read_study
+from neuroserve_server.formats.writing import OutputKind, write_outputs
+from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.limits import Limits
+from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.models.reader import SliceReader
+from neuroserve_server.trace import Stage, Trace
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = ""
+    thorough: bool = False
+    method: str = ""
+    outputs: tuple[OutputKind, ...] = ()
+
+
+class Engine:
+    def __init__(self, bundles: dict[str, Bundle], limits: Limits, threads: int) -> None:
+        self.bundles = bundles
+        self.limits = limits
+        self._decoders = DecoderPool(threads)
+        self._pool = ThreadPoolExecutor(threads, "slices")
+
+    def analyze(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
+        bundle = self.bundles.get(options.model or next(iter(self.bundles)))
+        if bundle is None:
+            raise InputError(f"There is no such model. Use one of: {', '.join(self.bundles)}.")
+        if options.method not in ("", *METHODS):
+            raise InputError(f"There is no such method. Use one of: {', '.join(METHODS)}.")
+        trace.begin(Stage.DECODE)
+        study = read_study(inputs, self.limits, self._decoders)
+        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
+        return analyze(study, bundle, reader)
+
+    def warm_up(self) -> None:
+        """Take a picture and a study through each model, so that no caller pays for first use."""
+        noise = np.random.default_rng(0).integers(0, 6, (20, 64, 64), np.uint8)
+        layout = ArrayLayout(noise.shape, "uint8", (7.0, 3.0, 3.0))
+        study = [Input(noise.tobytes(), name, layout) for name in (Sequence.T1C, Sequence.FLAIR)]
+        for model in self.bundles:
+            for inputs in ([Input(palette_png(noise[0]))], study):
+                findings = self.analyze(inputs, Options(model), Trace())
+                list(write_outputs(findings, (OutputKind.MASK, OutputKind.REPORT)))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._decoders.close()

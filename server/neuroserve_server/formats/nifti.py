@@ -1,0 +1,106 @@
+"""NIfTI-1 and NIfTI-2 in and out."""
+
+import io
+from math import prod
+from typing import Any, BinaryIO, cast
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+from numpy.typing import NDArray
+
+from neuroserve_server.errors import InputError
+from neuroserve_server.imaging.volume import Geometry, Volume
+from neuroserve_server.limits import VoxelBudget
+
+_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_REVERSED_AXES = [2, 1, 0, 3]  # NIfTI's i runs fastest, as a Volume's column does
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by the header's code: meter, micron
+_LARGEST_HEADER_BYTES = 2**24  # extensions included
+_DAMAGED = "The NIfTI file is truncated or damaged. Export it again."
+_READ_ERRORS: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error)
+_HEADER_ERRORS = (HeaderDataError, WrapStructError, ValueError, KeyError, OverflowError)
+
+nib.imageglobals.logger.disabled = True  # it would log the contents of a faulty header
+
+
+def is_nifti(content: bytes) -> bool:
+    """A damaged gzip file counts too, so that reading it names the damage."""
+    try:
+        return _header_class(_open(content).read(540)) is not None
+    except _READ_ERRORS:
+        return True
+
+
+def read_nifti(content: bytes, budget: VoxelBudget) -> tuple[list[Volume], nib.Nifti1Header]:
+    """One volume for each frame, and the header that `write_mask` needs."""
+    try:
+        stream = _open(content)
+        header = _read_header(stream)
+        shape = (*map(int, header.get_data_shape()), 1, 1)
+        dtype, offset = header.get_data_dtype(), header.get_data_offset()
+        slope, intercept = header.get_slope_inter()
+        if min(shape) < 1 or not 0 <= offset <= _LARGEST_HEADER_BYTES:
+            raise InputError(_DAMAGED)
+        if dtype.kind not in "uif":
+            raise InputError("Its voxels are complex numbers or colors. Send a magnitude image.")
+        budget.spend_on_volume(shape[:-2])
+        geometry = _geometry(header)
+        stream.seek(max(offset, header.single_vox_offset))
+        stored = np.frombuffer(stream.read(prod(shape) * dtype.itemsize), dtype)
+        stream.read(1)  # at the end of a gzip stream, this checks its sum
+        with np.errstate(over="ignore", invalid="ignore"):
+            frames = stored.reshape(-1, *shape[2::-1]).astype(np.float32)
+            if slope is not None and (slope, intercept) != (1, 0):
+                frames *= slope
+                frames += intercept
+    except _READ_ERRORS + _HEADER_ERRORS:
+        raise InputError(_DAMAGED) from None
+    return [Volume(frame, geometry) for frame in frames], header
+
+
+def write_mask(mask: NDArray[np.uint8], geometry: Geometry, like: nib.Nifti1Header | None) -> bytes:
+    """A .nii.gz label map, with the very transforms of the header `like` if there is one."""
+    voxels: NDArray[Any] = mask.T
+    if like is None:
+        image = nib.Nifti1Image(voxels, _RAS_TO_LPS @ geometry.index_to_lps_mm[:, _REVERSED_AXES])
+        image.header.set_xyzt_units("mm" if geometry.has_spacing else "unknown")
+        if not geometry.has_orientation:
+            image.set_sform(None, code=0)
+    else:
+        kind: Any = nib.Nifti2Image if isinstance(like, nib.Nifti2Header) else nib.Nifti1Image
+        image = kind(voxels.reshape(like.get_data_shape()[:3]), None, like, dtype=np.uint8)
+        image.header["cal_min"] = image.header["cal_max"] = 0
+    image.header.set_intent("label")
+    return bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+
+
+def _open(content: bytes) -> BinaryIO:
+    stream = io.BytesIO(content)
+    return cast(BinaryIO, igzip.open(stream)) if content.startswith(b"\x1f\x8b") else stream
+
+
+def _header_class(start: bytes) -> type[nib.Nifti1Header] | None:
+    if start[344:348] == b"n+1\0":
+        return nib.Nifti1Header
+    return nib.Nifti2Header if start[4:8] == b"n+2\0" else None
+
+
+def _read_header(stream: BinaryIO) -> nib.Nifti1Header:
+    start = stream.read(540)
+    kind = _header_class(start)
+    if kind is None:
+        raise InputError(_DAMAGED)
+    return kind(start[: kind.sizeof_hdr])
+
+
+def _geometry(header: nib.Nifti1Header) -> Geometry:
+    mm_per_unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    if header["sform_code"] == 0 and header["qform_code"] == 0:
+        column, row, slice_ = (header["pixdim"][1:4] * mm_per_unit).tolist()
+        return Geometry.unoriented((slice_, row, column))
+    matrix = _RAS_TO_LPS @ header.get_best_affine()[:, _REVERSED_AXES]
+    matrix[:3] *= mm_per_unit
+    return Geometry(matrix)

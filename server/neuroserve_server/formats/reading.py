@@ -1,0 +1,90 @@
+"""Turn the inputs of a call into a study, whatever their format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroserve_server.errors import InputError, TooLargeError
+from neuroserve_server.formats.arrays import ArrayLayout, read_array
+from neuroserve_server.formats.decoders import DecoderPool
+from neuroserve_server.formats.nifti import is_nifti, read_nifti
+from neuroserve_server.formats.pictures import decode_picture, is_picture
+from neuroserve_server.imaging.study import Sequence, Series, Study
+from neuroserve_server.imaging.volume import Geometry, Volume
+from neuroserve_server.limits import Limits, VoxelBudget
+
+FORMATS = ("PNG", "JPEG", "TIFF", "NIfTI", "raw array")
+_SMALLEST_SIDE = 16
+_LARGEST_VALUE = 1e30  # differences of larger ones overflow
+
+
+@dataclass(frozen=True)
+class Input:
+    content: bytes
+    sequence: Sequence | None = None
+    array: ArrayLayout | None = None
+
+
+def read_study(inputs: list[Input], limits: Limits, decoders: DecoderPool) -> Study:
+    if not inputs:
+        raise InputError("The call has no input. Send at least one image.")
+    budget = VoxelBudget(limits)
+    series: list[Series] = []
+    for number, item in enumerate(inputs, 1):
+        name = f"File {number}"
+        with _blaming(name if len(inputs) > 1 else None, item.sequence):
+            for found in _read_series(item, name, limits, budget, decoders):
+                _check_voxels(found.volume)
+                series.append(found)
+        if len(series) > limits.max_pictures:
+            raise TooLargeError(f"A case can have at most {limits.max_pictures} images.")
+    return Study(tuple(series))
+
+
+@contextmanager
+def _blaming(name: str | None, sequence: Sequence | None) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, TooLargeError) as error:
+        if name is None:
+            raise
+        which = f"{name} ({sequence.title_text})" if sequence else name
+        raise type(error)(f"{which}: {error}") from None
+
+
+def _read_series(
+    item: Input, name: str, limits: Limits, budget: VoxelBudget, decoders: DecoderPool
+) -> list[Series]:
+    if item.array:
+        return [Series(read_array(item.content, item.array, budget), name, item.sequence)]
+    if not item.content:
+        raise InputError("The file is empty.")
+    if is_picture(item.content):
+        pages = decoders.run(decode_picture, item.content, limits.max_picture_pixels)
+        if len(pages) > 1:
+            budget.spend_on_volume(pages.shape)
+        else:
+            budget.spend(pages.size)
+        return [
+            Series(Volume(pages.astype(np.float32), Geometry.unoriented()), name, item.sequence)
+        ]
+    if is_nifti(item.content):
+        frames, header = read_nifti(item.content, budget)
+        if len(frames) == 1:
+            return [Series(frames[0], name, item.sequence, header)]
+        if len(frames) > len(Sequence) or item.sequence:
+            raise InputError(f"It is a 4D scan of {len(frames)} frames. Send one 3D volume.")
+        return [Series(v, f"{name}, frame {n}", None, header) for n, v in enumerate(frames, 1)]
+    raise InputError(f"It is not an image in a known format. Send one of: {', '.join(FORMATS)}.")
+
+
+def _check_voxels(volume: Volume) -> None:
+    if sorted(volume.voxels.shape)[1] < _SMALLEST_SIDE:
+        raise InputError(f"It is under {_SMALLEST_SIDE} pixels wide. Send the full-size image.")
+    low, high = float(volume.voxels.min()), float(volume.voxels.max())
+    if not -_LARGEST_VALUE < low <= high < _LARGEST_VALUE:
+        raise InputError("It holds NaN or infinite values. Fill them in, or set them to 0.")
+    if low == high:
+        raise InputError("It is constant: every voxel has the same value.")

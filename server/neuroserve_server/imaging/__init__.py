@@ -1,0 +1,1 @@
+"""Volumes, their geometry, and what is measured on them."""

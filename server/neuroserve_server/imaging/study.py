@@ -1,0 +1,44 @@
+"""The images of one case."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from neuroserve_server.imaging.volume import Volume
+
+
+class Sequence(StrEnum):
+    """An MR contrast. The order is that of the network's input channels."""
+
+    T1 = "t1"
+    T1C = "t1c"
+    T2 = "t2"
+    FLAIR = "flair"
+
+    @property
+    def channel(self) -> int:
+        return list(Sequence).index(self)
+
+    @property
+    def title_text(self) -> str:
+        return "T1c" if self is Sequence.T1C else self.upper()
+
+
+REFERENCE_ORDER = (Sequence.T1C, Sequence.FLAIR, Sequence.T2, Sequence.T1)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A volume with what its file says about it."""
+
+    volume: Volume
+    name: str  # such as "File 2": shown in errors and warnings, so never the file's own name
+    sequence: Sequence | None = None
+    source: object = None  # what the format's writer needs to answer on the same grid
+
+
+@dataclass(frozen=True)
+class Study:
+    """Either volumes of one head, or single slices of one patient."""
+
+    series: tuple[Series, ...]
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,91 @@
+"""Load and verify model bundles."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from neuroserve_server.errors import BundleError
+from neuroserve_server.models.manifest import (
+    CNN_MEMBER,
+    FORMAT_VERSION,
+    GRADE_FILE,
+    MANIFEST_FILE,
+    NEIGHBORS_FILE,
+    NETWORK_FILE,
+    STACK_FILE,
+    Manifest,
+)
+from neuroserve_server.models.sessions import Session, SliceNetwork
+
+SHIPPED = Path(__file__).parent / "shipped"
+DEFAULT_MODEL = "brain-tumor"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    version: str
+    network: SliceNetwork
+    members: dict[str, Session]  # those that vote on the embedding
+    stack: Session
+    neighbors: Session
+    grade: Session | None
+
+
+def load_bundles(folder: Path) -> dict[str, Bundle]:
+    """The bundle that `folder` is, or those that it holds, by name and with the default first."""
+    manifests = [*folder.glob(MANIFEST_FILE)] or sorted(folder.glob(f"[!.]*/{MANIFEST_FILE}"))
+    if not manifests:
+        raise BundleError(f"{folder} holds no model bundle: no {MANIFEST_FILE} was found.")
+    loaded = [load_bundle(path.parent) for path in manifests]
+    loaded.sort(key=lambda bundle: bundle.manifest.name != DEFAULT_MODEL)
+    bundles = {bundle.manifest.name: bundle for bundle in loaded}
+    if len(bundles) < len(loaded):
+        raise BundleError(f"Two bundles in {folder} have the same name. Remove or rename one.")
+    return bundles
+
+
+def load_bundle(folder: Path) -> Bundle:
+    manifest = read_manifest(folder)
+
+    def verified(name: str) -> bytes:
+        try:
+            content = (folder / name).read_bytes()
+        except OSError as error:
+            raise _damaged(folder, f"{name} cannot be read ({error.strerror})") from None
+        if hashlib.sha256(content).hexdigest() != manifest.sha256.get(name):
+            raise _damaged(folder, f"{name} does not match its SHA-256 sum")
+        return content
+
+    voters = [name for name in manifest.members if name != CNN_MEMBER]
+    return Bundle(
+        manifest=manifest,
+        version=manifest.version,
+        network=SliceNetwork(verified(NETWORK_FILE)),
+        members={name: Session(verified(f"{name}.onnx")) for name in voters},
+        stack=Session(verified(STACK_FILE)),
+        neighbors=Session(verified(NEIGHBORS_FILE)),
+        grade=Session(verified(GRADE_FILE)) if GRADE_FILE in manifest.sha256 else None,
+    )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        fields = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise BundleError(f"The bundle {folder} is from a later release. Upgrade neuroserve.")
+        return Manifest.model_validate(fields)
+    except OSError as error:
+        raise _damaged(folder, f"{MANIFEST_FILE} cannot be read ({error.strerror})") from None
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise _damaged(folder, f"{MANIFEST_FILE} has no valid {place}") from None
+    except (ValueError, KeyError, TypeError):
+        raise _damaged(folder, f"{MANIFEST_FILE} is not a manifest") from None
+
+
+def _damaged(folder: Path, cause: str) -> BundleError:
+    return BundleError(f"The bundle {folder} is damaged: {cause}. Copy or install it again.")

@@ -1,0 +1,124 @@
+"""Between wire messages and the server's own types."""
+
+from dataclasses import asdict
+
+from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
+from neuroserve_server.analysis import METHODS
+from neuroserve_server.engine import Options
+from neuroserve_server.errors import InputError
+from neuroserve_server.findings import Findings
+from neuroserve_server.formats.arrays import ArrayLayout
+from neuroserve_server.formats.reading import FORMATS, Input
+from neuroserve_server.formats.writing import Output, OutputKind
+from neuroserve_server.imaging.measurements import Lesion, Measurements, Side
+from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.trace import Trace
+
+_SEQUENCES = {transfer_pb2.Sequence.Value(f"SEQUENCE_{name.name}"): name for name in Sequence}
+_OUTPUTS = {transfer_pb2.OutputKind.Value(f"OUTPUT_KIND_{kind.name}"): kind for kind in OutputKind}
+
+
+def input_of(message: transfer_pb2.Input) -> Input:
+    if message.sequence and message.sequence not in _SEQUENCES:
+        raise InputError("An input's sequence is not one that this server knows.")
+    layout = None
+    if message.HasField("array"):
+        array = message.array
+        layout = ArrayLayout(
+            tuple(array.shape),
+            array.data_type,
+            tuple(array.spacing_mm),
+            tuple(array.index_to_lps_mm),
+        )
+    return Input(message.content, _SEQUENCES.get(message.sequence), layout)
+
+
+def options_of(message: service_pb2.Options) -> Options:
+    if not _OUTPUTS.keys() >= set(message.outputs):
+        raise InputError("An output kind is not one that this server knows.")
+    outputs = tuple(_OUTPUTS[kind] for kind in message.outputs)
+    return Options(message.model, message.thorough, message.method, outputs)
+
+
+def output_message(output: Output, first_bytes: int | None = None) -> transfer_pb2.Output:
+    return transfer_pb2.Output(
+        kind=transfer_pb2.OutputKind.Value(f"OUTPUT_KIND_{output.kind.name}"),
+        name=output.name,
+        content=output.content[:first_bytes],
+        shape=output.shape,
+    )
+
+
+def classification(findings: Findings) -> findings_pb2.Classification:
+    verdict, grade = findings.verdict, findings.grade
+    return findings_pb2.Classification(
+        label=verdict.label,
+        probabilities=verdict.probabilities,
+        votes=[
+            findings_pb2.Vote(
+                member=name, label=max(vote, key=vote.__getitem__), probabilities=vote
+            )
+            for name, vote in verdict.votes.items()
+        ],
+        uncertain_reason=verdict.uncertain_reason or "",
+        grade=(grade and grade.name) or "",
+        high_grade_probability=grade.high_probability if grade else None,
+        scope=findings.scope,
+        series=[
+            findings_pb2.UsedSeries(
+                name=series.name,
+                sequence=transfer_pb2.Sequence.Value(f"SEQUENCE_{series.sequence.name}"),
+                guess_probability=series.guess_probability,
+            )
+            for series in findings.series
+        ],
+    )
+
+
+def call_info(findings: Findings, trace: Trace) -> transfer_pb2.CallInfo:
+    return transfer_pb2.CallInfo(
+        model=findings.bundle.manifest.name,
+        model_version=findings.bundle.version,
+        warnings=findings.warnings,
+        stage_seconds={stage.value: seconds for stage, seconds in trace.end().items()},
+    )
+
+
+def measurements(measured: Measurements) -> findings_pb2.Measurements:
+    return findings_pb2.Measurements(
+        volumes_ml={region.value: ml for region, ml in measured.volumes_ml.items()},
+        voxels={region.value: count for region, count in measured.voxels.items()},
+        lesions=[_lesion(lesion, measured.in_mm) for lesion in measured.lesions],
+        side=_side(measured.side),
+        centroid_lps_mm=measured.centroid_lps_mm,
+    )
+
+
+def _lesion(lesion: Lesion, in_mm: bool) -> findings_pb2.Lesion:
+    diameters = findings_pb2.Diameters(**asdict(lesion.diameters))
+    return findings_pb2.Lesion(
+        voxels=lesion.voxels,
+        volume_ml=lesion.volume_ml,
+        side=_side(lesion.side),
+        centroid_lps_mm=lesion.centroid_lps_mm,
+        centroid_index=lesion.centroid_index,
+        diameter_region=lesion.diameter_region.value,
+        diameters_mm=diameters if in_mm else None,
+        diameters_pixels=None if in_mm else diameters,
+    )
+
+
+def _side(side: Side | None) -> findings_pb2.Side.ValueType:
+    return findings_pb2.Side.Value(f"SIDE_{side.name if side else 'UNSPECIFIED'}")
+
+
+def model(bundle: Bundle) -> service_pb2.Model:
+    return service_pb2.Model(
+        name=bundle.manifest.name,
+        version=bundle.version,
+        labels=bundle.manifest.labels,
+        inputs=FORMATS,
+        methods=METHODS,
+        quality=[service_pb2.Score(**score.model_dump()) for score in bundle.manifest.quality],
+    )

@@ -1,0 +1,127 @@
+"""The RPCs. Unary and streamed calls differ only in how the case arrives and the answer leaves."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from grpc import ServicerContext
+
+from neuroserve.v1 import service_pb2 as pb
+from neuroserve.v1.service_pb2_grpc import NeuroserveServiceServicer
+from neuroserve.v1.transfer_pb2 import Progress
+from neuroserve_server.engine import Engine, Options
+from neuroserve_server.formats.reading import Input
+from neuroserve_server.formats.writing import Output, OutputKind, write_outputs
+from neuroserve_server.rpc import converters, streams
+from neuroserve_server.rpc.admission import Admission
+from neuroserve_server.rpc.calls import call
+from neuroserve_server.trace import Stage, Trace
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: list[Input]
+    options: Options
+
+
+class Servicer(NeuroserveServiceServicer):
+    def __init__(self, engine: Engine, admission: Admission) -> None:
+        self._engine = engine
+        self._admission = admission
+
+    def Classify(
+        self, request: pb.ClassifyRequest, context: ServicerContext
+    ) -> pb.ClassifyResponse:
+        with call("Classify", context) as trace, self._whole(request) as case:
+            return self._classify(case, trace)
+
+    def ClassifyVolume(
+        self, request_iterator: Iterator[pb.ClassifyVolumeRequest], context: ServicerContext
+    ) -> pb.ClassifyVolumeResponse:
+        with call("ClassifyVolume", context) as trace, self._streamed(request_iterator) as case:
+            answer = self._classify(case, trace)
+            return pb.ClassifyVolumeResponse(classification=answer.classification, info=answer.info)
+
+    def Segment(self, request: pb.SegmentRequest, context: ServicerContext) -> pb.SegmentResponse:
+        with call("Segment", context) as trace, self._whole(request) as case:
+            answer, outputs = self._segment(case, trace)
+            answer.outputs.extend(map(converters.output_message, outputs))
+            return answer
+
+    def SegmentVolume(
+        self, request_iterator: Iterator[pb.SegmentVolumeRequest], context: ServicerContext
+    ) -> Iterator[pb.SegmentVolumeResponse]:
+        stages: SimpleQueue[Stage | None] = SimpleQueue()
+        with (
+            call("SegmentVolume", context, stages.put) as trace,
+            self._streamed(request_iterator) as case,
+            ThreadPoolExecutor(1) as aside,  # so that this thread can send progress meanwhile
+        ):
+            work = aside.submit(self._segment, case, trace)
+            work.add_done_callback(lambda _: stages.put(None))
+            while stage := stages.get():
+                yield pb.SegmentVolumeResponse(progress=Progress(stage=stage.value))
+            answer, outputs = work.result()
+            for output in outputs:
+                for chunk in streams.output_chunks(output):
+                    if isinstance(chunk, bytes):
+                        yield pb.SegmentVolumeResponse(more=chunk)
+                    else:
+                        yield pb.SegmentVolumeResponse(output=chunk)
+            yield pb.SegmentVolumeResponse(summary=answer)
+
+    def ListModels(
+        self, request: pb.ListModelsRequest, context: ServicerContext
+    ) -> pb.ListModelsResponse:
+        with call("ListModels", context):
+            return pb.ListModelsResponse(
+                models=map(converters.model, self._engine.bundles.values())
+            )
+
+    @contextmanager
+    def _whole(self, request: pb.ClassifyRequest | pb.SegmentRequest) -> Iterator[Case]:
+        streams.check_count(len(request.inputs), self._engine.limits)
+        inputs = [converters.input_of(message) for message in request.inputs]
+        with self._admission.place(_size_bytes(inputs)):
+            yield Case(inputs, converters.options_of(request.options))
+
+    @contextmanager
+    def _streamed(
+        self, parts: Iterator[pb.ClassifyVolumeRequest | pb.SegmentVolumeRequest]
+    ) -> Iterator[Case]:
+        start = streams.start_of(parts)
+        options = converters.options_of(start.options)
+        with self._admission.place(start.size_bytes):
+            yield Case(
+                streams.receive_inputs(parts, start.size_bytes, self._engine.limits), options
+            )
+
+    def _turn(self, case: Case, trace: Trace) -> AbstractContextManager[None]:
+        return self._admission.turn(_size_bytes(case.inputs), trace)
+
+    def _classify(self, case: Case, trace: Trace) -> pb.ClassifyResponse:
+        with self._turn(case, trace):
+            findings = self._engine.analyze(case.inputs, case.options, trace)
+        return pb.ClassifyResponse(
+            classification=converters.classification(findings),
+            info=converters.call_info(findings, trace),
+        )
+
+    def _segment(self, case: Case, trace: Trace) -> tuple[pb.SegmentResponse, list[Output]]:
+        with self._turn(case, trace):
+            findings = self._engine.analyze(case.inputs, case.options, trace)
+            default = OutputKind.MASK_ARRAY if case.inputs[0].array else OutputKind.MASK
+            outputs = list(write_outputs(findings, case.options.outputs or [default]))
+            measurements = converters.measurements(findings.measurements)
+        answer = pb.SegmentResponse(
+            classification=converters.classification(findings),
+            measurements=measurements,
+            info=converters.call_info(findings, trace),
+        )
+        return answer, outputs
+
+
+def _size_bytes(inputs: list[Input]) -> int:
+    return sum(len(item.content) for item in inputs)

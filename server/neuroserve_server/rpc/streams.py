@@ -1,0 +1,70 @@
+"""Cases that arrive in chunks, and answers that leave in chunks."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, Protocol
+
+from neuroserve.v1 import service_pb2, transfer_pb2
+from neuroserve_server.errors import InputError, TooLargeError
+from neuroserve_server.formats.reading import Input
+from neuroserve_server.formats.writing import Output
+from neuroserve_server.limits import Limits
+from neuroserve_server.rpc import converters
+
+CHUNK_BYTES = 2**20
+
+
+class Part(Protocol):
+    """A request message of any stream."""
+
+    @property
+    def input(self) -> transfer_pb2.Input: ...
+    @property
+    def more(self) -> bytes: ...
+    def WhichOneof(self, oneof_group: Literal["part"]) -> str | None: ...
+
+
+def start_of(
+    parts: Iterator[service_pb2.ClassifyVolumeRequest | service_pb2.SegmentVolumeRequest],
+) -> service_pb2.Start:
+    first = next(parts, None)
+    if first is None or not first.HasField("start"):
+        raise InputError("A stream must open with a `start` message that declares its size.")
+    return first.start
+
+
+def receive_inputs(parts: Iterable[Part], size_bytes: int, limits: Limits) -> list[Input]:
+    pieces: list[tuple[Input, list[bytes]]] = []
+    received = 0
+    for part in parts:
+        kind = part.WhichOneof("part")
+        if kind == "input":
+            head = converters.input_of(part.input)
+            pieces.append((head, [head.content]))
+        elif kind == "more" and pieces and (more := part.more):
+            pieces[-1][1].append(more)
+        else:
+            raise InputError("After `start`, send each `input`, followed by `more` with its bytes.")
+        received += len(pieces[-1][1][-1])
+        if received > size_bytes:
+            raise InputError(f"The stream brought more than the {size_bytes:,} bytes it declared.")
+        check_count(len(pieces), limits)
+    if received < size_bytes:
+        raise InputError(
+            f"The stream ended early, after {received:,} of the {size_bytes:,} bytes it declared."
+        )
+    inputs = []
+    while pieces:  # each input's chunks are freed before the next is joined
+        head, chunks = pieces.pop()
+        inputs.append(Input(b"".join(chunks), head.sequence, head.array))
+    return inputs[::-1]
+
+
+def check_count(inputs: int, limits: Limits) -> None:
+    if inputs > limits.max_files:
+        raise TooLargeError(f"A case can have at most {limits.max_files:,} files.")
+
+
+def output_chunks(output: Output) -> Iterator[transfer_pb2.Output | bytes]:
+    yield converters.output_message(output, CHUNK_BYTES)
+    for offset in range(CHUNK_BYTES, len(output.content), CHUNK_BYTES):
+        yield output.content[offset : offset + CHUNK_BYTES]

@@ -1,0 +1,1 @@
+"""Where the tumor is."""
