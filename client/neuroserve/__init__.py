@@ -1,0 +1,30 @@
+"""The neuroserve client. Names load on first use, so that the server can import `v1` alone."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from neuroserve.async_client import AsyncClient
+    from neuroserve.client import Client
+    from neuroserve.errors import CallError, CaseError, NeuroserveError
+    from neuroserve.inputs import array_input, file_input, mask_array
+
+__all__ = [
+    "AsyncClient",
+    "CallError",
+    "CaseError",
+    "Client",
+    "NeuroserveError",
+    "array_input",
+    "file_input",
+    "mask_array",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = map(
+        import_module, (f"{__name__}.{m}" for m in ("errors", "inputs", "client", "async_client"))
+    )
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

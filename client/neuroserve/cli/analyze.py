@@ -1,0 +1,74 @@
+"""`neuroserve classify` and `neuroserve segment`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from neuroserve.cases import Case
+from neuroserve.cli import options
+from neuroserve.cli.batch import Status, find_all, run_batch
+from neuroserve.cli.records import Record, classification_record, measurements_record
+from neuroserve.cli.results import save_outputs
+from neuroserve.cli.tables import show_findings
+from neuroserve.client import Client
+from neuroserve.wire import DEFAULT_TIMEOUT_SECONDS
+
+Paths = Annotated[
+    list[str],
+    Argument(
+        metavar="PATH...",
+        help="Pictures, NIfTI files, folders or zips of one patient's files, or folders of cases.",
+    ),
+]
+
+
+def classify(
+    paths: Paths,
+    json: options.Json = False,
+    sequence: options.Sequence = None,
+    thorough: options.Thorough = False,
+    model: options.Model = "",
+    server: options.Server = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
+) -> None:
+    """Say whether each case shows a tumor, and of which type."""
+
+    def work(case: Case, status: Status) -> Record:
+        status("analyzing")
+        answer = client.classify(case, sequence=sequence, thorough=thorough, model=model)
+        return classification_record(answer)
+
+    with Client(server, timeout=timeout) as client:
+        run_batch(find_all(paths), work, None if json else show_findings)
+
+
+def segment(
+    paths: Paths,
+    out: Annotated[Path, Option(file_okay=False, help="Gets a folder of results for each case.")],
+    json: options.Json = False,
+    method: Annotated[str, Option(help="One that `neuroserve models` lists.")] = "",
+    sequence: options.Sequence = None,
+    thorough: options.Thorough = False,
+    model: options.Model = "",
+    server: options.Server = None,
+    timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
+) -> None:
+    """Classify, outline and measure each case, and write its mask, overlay and report."""
+
+    def work(case: Case, status: Status) -> Record:
+        status("sending")
+        answer = client.segment(
+            case,
+            sequence=sequence,
+            thorough=thorough,
+            model=model,
+            method=method,
+            outputs=("mask", "overlay", "report"),
+            on_stage=status,
+        )
+        found = classification_record(answer) | measurements_record(answer.measurements)
+        return found | save_outputs(answer, case, out)
+
+    with Client(server, timeout=timeout) as client:
+        run_batch(find_all(paths), work, None if json else show_findings)

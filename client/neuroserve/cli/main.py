@@ -1,0 +1,26 @@
+"""The command's entry point."""
+
+import sys
+
+import typer
+
+from neuroserve.cli.analyze import classify, segment
+from neuroserve.cli.demo import demo
+from neuroserve.cli.models import models
+from neuroserve.errors import NeuroserveError
+
+app = typer.Typer(
+    help="Find, outline and classify brain tumors in MRI. For research use; not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (classify, segment, models, demo):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except NeuroserveError as error:
+        sys.exit(f"neuroserve: {error}")

@@ -1,0 +1,75 @@
+"""An answer as the flat record that `--json` prints."""
+
+from typing import Any
+
+from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
+
+Record = dict[str, Any]
+
+_REGIONS = ("whole", "core", "enhancing")
+
+
+def classification_record(
+    answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse,
+) -> Record:
+    found, info = answer.classification, answer.info
+    return {
+        "label": found.label,
+        "probabilities": dict(sorted(found.probabilities.items())),
+        "grade": found.grade or None,
+        "high_grade_probability": _optional(found, "high_grade_probability"),
+        "uncertain_reason": found.uncertain_reason or None,
+        "votes": {vote.member: vote.label for vote in found.votes},
+        "series": [
+            {
+                "name": series.name,
+                "sequence": _word(transfer_pb2.Sequence.Name(series.sequence)),
+                "guess_probability": _optional(series, "guess_probability"),
+            }
+            for series in found.series
+        ],
+        "scope": found.scope,
+        "warnings": list(info.warnings),
+        "model": info.model,
+        "model_version": info.model_version,
+        "stage_seconds": dict(info.stage_seconds),
+    }
+
+
+def measurements_record(measured: findings_pb2.Measurements) -> Record:
+    return {
+        "volumes_ml": {region: measured.volumes_ml.get(region) for region in _REGIONS},
+        "voxels": {region: measured.voxels.get(region) for region in _REGIONS},
+        **_place(measured),
+        "lesions": [
+            {
+                "voxels": lesion.voxels,
+                "volume_ml": _optional(lesion, "volume_ml"),
+                **_place(lesion),
+                "centroid_index": list(lesion.centroid_index),
+                "diameter_region": lesion.diameter_region,
+                "diameters_mm": _diameters(_optional(lesion, "diameters_mm")),
+                "diameters_pixels": _diameters(_optional(lesion, "diameters_pixels")),
+            }
+            for lesion in measured.lesions
+        ],
+    }
+
+
+def _place(message: findings_pb2.Measurements | findings_pb2.Lesion) -> Record:
+    return {
+        "side": _word(findings_pb2.Side.Name(message.side)) if message.side else None,
+        "centroid_lps_mm": list(message.centroid_lps_mm) or None,
+    }
+
+
+def _diameters(message: findings_pb2.Diameters | None) -> Record | None:
+    return message and {"longest": message.longest, "perpendicular": message.perpendicular}
+
+
+def _optional(message: Any, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def _word(constant: str) -> str:
+    return constant.partition("_")[2].lower()

@@ -1,0 +1,34 @@
+"""Where each case's files go."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from neuroserve.cases import RESULTS_MARKER, Case
+from neuroserve.cli.records import Record
+from neuroserve.v1 import service_pb2, transfer_pb2
+
+_SUFFIX = re.compile(r"\.(nii\.gz|nii|png|jpe?g|tiff?|zip|dcm)$", re.IGNORECASE)
+
+
+def save_outputs(answer: service_pb2.SegmentResponse, case: Case, out: Path) -> Record:
+    """Write the answer's files to the case's own folder, and return their paths by kind."""
+    folder = _claim_folder(case, out)
+    paths = {}
+    for output in answer.outputs:
+        path = folder / Path(output.name).name
+        path.write_bytes(output.content)
+        kind = transfer_pb2.OutputKind.Name(output.kind).removeprefix("OUTPUT_KIND_").lower()
+        paths[kind] = str(path)
+    return paths
+
+
+def _claim_folder(case: Case, out: Path) -> Path:
+    """Named for the case and a digest of where it lies, so no two share one, in any run."""
+    source = Path(case.path).resolve()
+    digest = hashlib.sha256(os.fsencode(source)).hexdigest()[:10]
+    folder = out / f"{_SUFFIX.sub('', source.name)[:60]}-{digest}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / RESULTS_MARKER).touch()
+    return folder

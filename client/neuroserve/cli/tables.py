@@ -1,0 +1,72 @@
+"""Results for people to read."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from neuroserve.cli.records import Record
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box, console, table, text  # noqa: PLC0415  (slow to import)
+
+    columns = (table.Column(title, overflow="fold") for title in header)
+    grid = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(text.Text(printable(cell)) for cell in row))
+    screen = console.Console()
+    if not screen.is_terminal:
+        screen.width = 1000  # a file or a pipe gets each row on one line
+    screen.print(grid)
+
+
+def print_scores(scores: Iterable[Any]) -> None:
+    """Each has the fields of a Score message."""
+    rows = [(s.name, f"{s.value:.3f}", f"{s.low:.3f} to {s.high:.3f}", s.split_by) for s in scores]
+    print_table(("Measure", "Value", "95% interval", "Split by"), rows)
+
+
+def printable(text: str) -> str:
+    """A file's name cannot send commands to the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def show_findings(records: list[Record]) -> None:
+    measured = any("lesions" in record for record in records)
+    header = ["Input", "Label", "Probability", *(["Tumor", "Results"] if measured else ["Votes"])]
+    print_table(header, [_row(record, measured) for record in records])
+    notes = [
+        f"{record['input']}: {note}"
+        for record in records
+        for note in (
+            record.get("error"),
+            record.get("uncertain_reason"),
+            *record.get("warnings", ()),
+        )
+        if note
+    ]
+    scopes = dict.fromkeys(record["scope"] for record in records if "scope" in record)
+    print("", *map(printable, [*notes, *scopes]), sep="\n")
+
+
+def _row(record: Record, measured: bool) -> list[str]:
+    if "error" in record:
+        return [record["input"], "failed"]
+    label = record["label"] + (f", {record['grade']} grade" if record["grade"] else "")
+    probability = record["probabilities"].get(record["label"])
+    row = [record["input"], label, "" if probability is None else f"{probability:.1%}"]
+    if measured:
+        return [*row, _size(record), record["mask"].rpartition("/")[0]]
+    return [*row, ", ".join(f"{member}: {vote}" for member, vote in record["votes"].items())]
+
+
+def _size(record: Record) -> str:
+    if not record["lesions"]:
+        return "none outlined"
+    volumes = record["volumes_ml"].items()
+    parts = [f"{region} {ml:.1f} mL" for region, ml in volumes if ml is not None]
+    largest = record["lesions"][0]
+    unit = "mm" if largest["diameters_mm"] else "pixels"
+    parts.append(
+        "{longest:.0f} × {perpendicular:.0f} ".format(**largest[f"diameters_{unit}"]) + unit
+    )
+    return ", ".join(parts + ([record["side"]] if record["side"] else []))

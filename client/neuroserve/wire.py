@@ -1,0 +1,98 @@
+"""What the blocking and the asyncio client share: requests, chunks, and channel options."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypedDict, TypeVar
+
+import grpc
+
+from neuroserve.errors import CallError
+from neuroserve.inputs import Source, inputs_of
+from neuroserve.v1 import service_pb2 as pb
+from neuroserve.v1.transfer_pb2 import Input, OutputKind
+
+CHUNK_BYTES = 2**20
+DEFAULT_TIMEOUT_SECONDS = 300.0
+CHANNEL_OPTIONS = (
+    ("grpc.max_receive_message_length", 2**29),  # a small input can have a large mask array
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+)
+
+_Part = TypeVar("_Part", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest)
+OnStage = Callable[[str], None]
+
+
+class ClassifyOptions(TypedDict, total=False):
+    sequence: str | None  # t1, t1c, t2 or flair, for inputs that do not name theirs
+    model: str
+    thorough: bool
+    timeout: float  # seconds, retries included
+    stream: bool  # by default, a case streams if it is larger than one chunk
+
+
+class SegmentOptions(ClassifyOptions, total=False):
+    method: str
+    outputs: Iterable[str]  # mask, mask_array, overlay, report
+    on_stage: OnStage  # told each stage of a streamed call as it begins
+
+
+class Request:
+    """One case with its options, ready to be sent, and sent again."""
+
+    def __init__(self, source: Source, given: ClassifyOptions | SegmentOptions) -> None:
+        options = SegmentOptions(**given)
+        if unknown := options.keys() - SegmentOptions.__optional_keys__:
+            raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
+        self.inputs = inputs_of(source, options.get("sequence"))
+        self.options = pb.Options(
+            model=options.get("model", ""),
+            thorough=options.get("thorough", False),
+            method=options.get("method", ""),
+            outputs=[
+                OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
+            ],
+        )
+        self.size_bytes = sum(len(item.content) for item in self.inputs)
+        self.streams = options.get("stream", self.size_bytes > CHUNK_BYTES)
+
+    def parts(self, part: type[_Part], chunk_bytes: int = CHUNK_BYTES) -> Iterator[_Part]:
+        yield part(start=pb.Start(size_bytes=self.size_bytes, options=self.options))
+        for item in self.inputs:
+            content, array = item.content, item.array if item.HasField("array") else None
+            yield part(
+                input=Input(content=content[:chunk_bytes], sequence=item.sequence, array=array)
+            )
+            for offset in range(chunk_bytes, len(content), chunk_bytes):
+                yield part(more=content[offset : offset + chunk_bytes])
+
+
+def as_unary(answer: pb.ClassifyVolumeResponse) -> pb.ClassifyResponse:
+    return pb.ClassifyResponse(classification=answer.classification, info=answer.info)
+
+
+class SegmentAssembler:
+    """Puts a streamed answer back together."""
+
+    def __init__(self, on_stage: OnStage | None) -> None:
+        self._on_stage = on_stage
+        self._answer = pb.SegmentResponse()
+        self._chunks: list[list[bytes]] = []
+
+    def add(self, part: pb.SegmentVolumeResponse) -> None:
+        match part.WhichOneof("part"):
+            case "progress" if self._on_stage:
+                self._on_stage(part.progress.stage)
+            case "output":
+                self._answer.outputs.append(part.output)
+                self._chunks.append([part.output.content])
+            case "more":
+                self._chunks[-1].append(part.more)
+            case "summary":
+                self._answer.MergeFrom(part.summary)
+
+    def answer(self) -> pb.SegmentResponse:
+        if not self._answer.HasField("info"):
+            raise CallError(grpc.StatusCode.DATA_LOSS, "The answer ended before its summary.")
+        for output, chunks in zip(self._answer.outputs, self._chunks, strict=True):
+            output.content = b"".join(chunks)
+        return self._answer
