@@ -1,0 +1,76 @@
+"""The scikit-learn models, each exported to ONNX and checked against its source."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from skl2onnx import to_onnx
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.svm import SVC
+
+from neuroserve_server.models.sessions import Session
+from neuroserve_training.cnn.export import IR_VERSION, OPSET
+from neuroserve_training.errors import ExportError
+
+CALIBRATION_FOLDS = 3
+_TOLERANCE = 1e-4
+_NEIGHBORS = 15
+_REFERENCES = 1000
+
+Rows = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Exported:
+    onnx: bytes
+    answers: Rows  # to the rows that it was checked on
+
+
+def _svm(**options: Any) -> CalibratedClassifierCV:
+    """Sigmoid calibration exports exactly; isotonic does not, and says nothing."""
+    return CalibratedClassifierCV(SVC(**options), cv=CALIBRATION_FOLDS, ensemble=False)
+
+
+def fit_members(embeddings: Rows, labels: NDArray[np.intp], check: Rows) -> dict[str, Exported]:
+    # Distance weights export wrongly too.
+    members = {"svm": _svm(), "knn": KNeighborsClassifier(_NEIGHBORS, algorithm="brute")}
+    return {name: export(name, m.fit(embeddings, labels), check) for name, m in members.items()}
+
+
+def fit_neighbors(embeddings: Rows, check: Rows) -> Exported:
+    references = embeddings[:: max(1, len(embeddings) // _REFERENCES)]
+    return export("neighbors", NearestNeighbors(n_neighbors=5, radius=None).fit(references), check)
+
+
+def fit_stack(votes: Rows, labels: NDArray[np.intp]) -> Exported:
+    """A soft margin, so that it weighs all members and not the one that luck favors."""
+    return export("stack", _svm(kernel="linear", C=0.05).fit(votes, labels), votes)
+
+
+def fit_grade(features: Rows, is_high: NDArray[np.bool_]) -> Exported:
+    model = LogisticRegression(C=3, class_weight="balanced").fit(features, is_high.astype(int))
+    return export("grade", model, features)
+
+
+def export(name: str, model: Any, check: Rows) -> Exported:
+    searches, classifies = hasattr(model, "kneighbors"), hasattr(model, "predict_proba")
+    options = ({"optim": "cdist"} if searches else {}) | ({"zipmap": False} if classifies else {})
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        graph = to_onnx(
+            model, check[:1], name=name, options={id(model): options}, target_opset={"": OPSET}
+        )
+    graph.ir_version = IR_VERSION
+    content = graph.SerializeToString()
+    answers = Session(content).last_output(check)
+    expected = model.predict_proba(check) if classifies else model.kneighbors(check)[0]
+    if not classifies:  # a root near zero magnifies rounding, so compare before it
+        difference = float(np.abs(answers**2 - expected**2).max())
+    else:
+        difference = float(np.abs(answers - expected).max())
+    if not difference <= _TOLERANCE:
+        raise ExportError(f"The {name} differs from its ONNX export by {difference:.2g}.")
+    return Exported(content, answers)

@@ -1,0 +1,1 @@
+"""The slice network and its training."""

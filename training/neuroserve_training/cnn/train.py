@@ -1,0 +1,102 @@
+"""The training loop: seeded, resumable, and on a GPU when there is one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from neuroserve_training.cnn.batches import Batch, Sampler
+from neuroserve_training.cnn.loss import total_loss
+from neuroserve_training.cnn.network import Network
+from neuroserve_training.errors import DataError
+from neuroserve_training.example import Example
+
+_STEPS_PER_DRAW = 4  # batches are made several at a time, which keeps a GPU busy
+_COMPILE_FROM_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float = 1.5e-3
+    seed: int = 0
+
+    def rate_at(self, step: int) -> float:
+        warm = min(1.0, (step + 1) / (0.03 * self.steps))
+        return self.learning_rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / self.steps))
+
+
+def train(
+    network: Network,
+    examples: list[Example],
+    labels: list[str],
+    schedule: Schedule,
+    checkpoint: Path,
+    on_progress: Callable[[int, float], None],
+) -> Network:
+    """Return the running average of the weights, on the CPU. Resumes if `checkpoint` exists."""
+    on_gpu = torch.cuda.is_available()
+    device = torch.device("cuda" if on_gpu else "cpu")
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True
+    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    decay = 1 - 1 / max(1, schedule.steps / 20 / _STEPS_PER_DRAW)
+    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    weights = list(network.parameters())
+    groups = [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": 0.08},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    parts: dict[str, Any] = {"network": network, "average": average, "optimizer": optimizer}
+    run = {**asdict(schedule), "labels": labels, "examples": len(examples)}
+    step = _resume(checkpoint, parts, run) if checkpoint.exists() else 0
+    half_precision = on_gpu or torch.cpu._is_avx512_bf16_supported()
+
+    def loss_of(batch: Batch) -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=half_precision):
+            outputs = network(batch.image.contiguous(memory_format=torch.channels_last))
+        return total_loss(outputs, batch)
+
+    compiled = on_gpu and schedule.steps >= _COMPILE_FROM_STEPS
+    forward = torch.compile(loss_of) if compiled else loss_of
+    sampler = Sampler(examples, labels, device) if step < schedule.steps else None
+    saved_at = step
+    while sampler and step < schedule.steps:
+        torch.manual_seed(schedule.seed * 10**7 + step)
+        count = schedule.batch_size * min(_STEPS_PER_DRAW, schedule.steps - step)
+        for batch in sampler.varied(count).split(schedule.batch_size):
+            for group in optimizer.param_groups:
+                group["lr"] = schedule.rate_at(step)
+            loss = forward(batch)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(weights, 3.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            step += 1
+        average.update_parameters(network)
+        if step - saved_at >= (1000 if on_gpu else 100) or step == schedule.steps:
+            state = {name: part.state_dict() for name, part in parts.items()}
+            torch.save({**state, "run": run, "step": step}, checkpoint.with_suffix(".partial"))
+            checkpoint.with_suffix(".partial").replace(checkpoint)
+            saved_at = step
+        on_progress(step, loss.item())
+    assert isinstance(average.module, Network)
+    return average.module.cpu().eval()
+
+
+def _resume(checkpoint: Path, parts: dict[str, Any], run: dict[str, Any]) -> int:
+    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if state["run"] != run:
+        raise DataError(
+            f"{checkpoint} is from a run with other data or settings. Delete it to start over."
+        )
+    for name, part in parts.items():
+        part.load_state_dict(state[name])
+    return int(state["step"])

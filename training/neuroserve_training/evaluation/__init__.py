@@ -1,0 +1,1 @@
+"""Score a bundle through the RPCs."""

@@ -1,0 +1,42 @@
+"""Slices as the server would show them to the network, for all that is fitted after it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from neuroserve_server.imaging.head import TISSUE_LEVEL
+from neuroserve_server.imaging.regions import CORE, WHOLE
+from neuroserve_training.cnn.batches import Sampler
+from neuroserve_training.example import Example
+
+_CHUNK = 16
+
+
+@dataclass(frozen=True)
+class Slice:
+    image: NDArray[np.uint8]  # sequence, row, column
+    label: int
+    outlined: int  # the mask channel that `mask` is
+    mask: NDArray[np.bool_]
+
+
+def draw_slices(
+    examples: list[Example], labels: list[str], count: int, varied_share: float, seed: int
+) -> list[Slice]:
+    """Slices of brain whose label is certain; `varied_share` of them are augmented."""
+    torch.manual_seed(seed)
+    sampler = Sampler(examples, labels, torch.device("cpu"))
+    slices: list[Slice] = []
+    for _ in range(count):  # far more draws than it takes, unless no slice qualifies
+        varied = len(slices) < varied_share * count
+        batch = sampler.varied(_CHUNK, lone_share=0.5) if varied else sampler.plain(_CHUNK)
+        images = (batch.image * TISSUE_LEVEL).round().clamp(0, 255).byte().numpy()
+        for n in ((batch.labels.sum(1) == 1) & (batch.brain_mri == 1)).nonzero()[:, 0].tolist():
+            channel = WHOLE if batch.known[n, WHOLE].all() else CORE
+            mask = (batch.masks[n, channel] > 0.5).numpy()
+            slices.append(Slice(images[n], int(batch.labels[n].byte().argmax()), channel, mask))
+        if len(slices) >= count:
+            break
+    return slices[:count]
