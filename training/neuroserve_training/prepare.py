@@ -35,7 +35,7 @@ def read_volume(path: Path) -> Volume:
     try:
         if is_nifti(content):
             return read_nifti(content, VoxelBudget(Limits()))[0][0]
-        pages = decode_picture(content, Limits.max_picture_pixels)
+        pages = decode_picture(content, Limits().max_picture_pixels)
     except NeuroserveError as error:
         raise DataError(f"{path}: {error}") from None
     return Volume(pages.astype(np.float32), Geometry.unoriented())

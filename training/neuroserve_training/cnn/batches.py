@@ -36,11 +36,11 @@ class Kind(Enum):
 
 
 _SHARES = {
-    Kind.TUMOR_SLICE: 0.29,
-    Kind.HEALTHY_SLICE: 0.07,
-    Kind.DIVIDED_VOLUME: 0.36,
-    Kind.TUMOR_VOLUME: 0.20,
-    Kind.HEALTHY_VOLUME: 0.08,
+    Kind.TUMOR_SLICE: 0.32,
+    Kind.HEALTHY_SLICE: 0.06,
+    Kind.DIVIDED_VOLUME: 0.35,
+    Kind.TUMOR_VOLUME: 0.17,
+    Kind.HEALTHY_VOLUME: 0.10,
 }
 
 
@@ -80,7 +80,8 @@ class Sampler:
         cuts = self._atlas.cut(ids, chance(ids, 0.5), varied=False)
         batch = self._read(cuts)
         self._label_by_area(batch, ids)
-        self._drop_sequences(batch, self._atlas.present[ids], self._atlas.named[ids], 1.0)
+        first, kept = _choose_sequences(batch, self._atlas.present[ids], 1.0)
+        _keep_sequences(batch, first, kept, self._atlas.named[ids])
         return batch
 
     def varied(self, count: int, lone_share: float = 0.4) -> Batch:
@@ -94,6 +95,9 @@ class Sampler:
         self._vary_lesions(batch, cuts, present)
         self._paste_tumors(batch, cuts, present)
         self._add_skulls(batch, cuts)
+        strip = atlas.labelled[ids, BRAIN] & self._healthy[ids] & (batch.brain_mri == 1)
+        strip &= chance(ids, 0.35)  # or a brain without a skull would mean a glioma
+        batch.image[strip] *= batch.masks[strip, BRAIN, None] > 0.5
         cut = chance(ids, 0.06)
         view = scanner.field_of_view(batch.image[cut])
         batch.image[cut] *= view
@@ -102,8 +106,9 @@ class Sampler:
         odd = chance(ids, 0.035)
         batch.image[odd] = anatomy.not_a_brain(batch.image[odd])
         batch.masks[odd], batch.known[odd], batch.labels[odd], batch.brain_mri[odd] = 0, 1, True, 0
-        batch.image = scanner.rescan(batch.image)
-        self._drop_sequences(batch, present, named & ~odd, lone_share)
+        first, kept = _choose_sequences(batch, present, lone_share)
+        batch.image[kept] = scanner.rescan(batch.image[kept][:, None])[:, 0]
+        _keep_sequences(batch, first, kept, named & ~odd)
         return batch
 
     def _read(self, cuts: Cuts) -> Batch:
@@ -219,23 +224,30 @@ class Sampler:
         if self._no_tumor.any():
             batch.labels[doubtful & (area == 0) & ~tumor_slice] = self._no_tumor
 
-    def _drop_sequences(self, batch: Batch, present: Tensor, named: Tensor, lone: float) -> None:
-        liking = present * present.new_tensor([0.6, 1.2, 0.9, 1.4], dtype=torch.float32)
-        imitated = (batch.known[:, WHOLE].amin((1, 2)) == 0) & present[:, T1C]
-        first = torch.where(imitated, T1C, torch.multinomial(liking, 1)[:, 0])
-        others = chance(present, 0.55, 4) | chance(present, 0.45, 1)
-        kept = present & others & ~chance(present, lone, 1)
-        kept[torch.arange(len(kept), device=kept.device), first] = True
-        alone = kept.sum(1) == 1
-        image = batch.image * kept[..., None, None]
-        is_first = (torch.arange(4, device=kept.device) == first[:, None])[..., None, None]
-        at = ~alone & chance(kept, 0.2)
-        if at.any():
-            moved = scanner.misalign(image[at])
-            short = chance(moved, 0.15, 4, 1, 1) * (1 - scanner.field_of_view(moved))
-            image[at] = torch.where(is_first[at], image[at], moved * (1 - short))
-        batch.image = torch.where(alone[:, None, None, None], image.sum(1, True), image)
-        batch.sequence = torch.where(alone & named & (batch.brain_mri == 1), first, UNKNOWN)
+
+def _choose_sequences(batch: Batch, present: Tensor, lone_share: float) -> tuple[Tensor, Tensor]:
+    """The one channel that each item is sure to keep, and all that it keeps."""
+    liking = present * present.new_tensor([0.6, 1.2, 0.9, 1.4], dtype=torch.float32)
+    core_only = (batch.known[:, WHOLE].amin((1, 2)) == 0) & present[:, T1C]
+    first = torch.where(core_only, T1C, torch.multinomial(liking, 1)[:, 0])
+    others = chance(present, 0.55, 4) | chance(present, 0.45, 1)
+    kept = present & others & ~chance(present, lone_share, 1)
+    kept[torch.arange(len(kept), device=kept.device), first] = True
+    return first, kept
+
+
+def _keep_sequences(batch: Batch, first: Tensor, kept: Tensor, named: Tensor) -> None:
+    alone = kept.sum(1) == 1
+    image = batch.image * kept[..., None, None]
+    is_first = (torch.arange(4, device=kept.device) == first[:, None])[..., None, None]
+    at = ~alone & chance(kept, 0.2)
+    if at.any():
+        moved = scanner.misalign(image[at])
+        short = chance(moved, 0.15, 4, 1, 1) * (1 - scanner.field_of_view(moved))
+        image[at] = torch.where(is_first[at], image[at], moved * (1 - short))
+    image[alone] = image[alone].sum(1, True)
+    batch.image = image
+    batch.sequence = torch.where(alone & named & (batch.brain_mri == 1), first, UNKNOWN)
 
 
 def _around_core(image: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
