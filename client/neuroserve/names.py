@@ -8,12 +8,12 @@ _GAP = r"[-_ .+]?"
 _AGENT = r"(?:ce|c|gd|gad|gado|post|contrast|km)"
 # In order of precedence: a "T2 FLAIR" is a FLAIR, and a "T1 post" is no plain T1.
 _SEQUENCES = {
-    "t1c": re.compile(_EDGE.format(rf"t1w?{_GAP}{_AGENT}|{_AGENT}{_GAP}t1w?")),
+    "t1c": re.compile(_EDGE.format(rf"t1w?{_GAP}{_AGENT}")),
     "flair": re.compile(_EDGE.format(rf"(?:t2w?{_GAP})?flair|t2f")),
     "t1": re.compile(_EDGE.format(rf"t1[wn]?(?:{_GAP}pre)?|mprage")),
     "t2": re.compile(_EDGE.format(r"t2w?")),
 }
-_CONTRAST = re.compile(r"(?<=[-_ +])(ce-[a-z0-9]+|post|gd|gado?)(?![a-z0-9])")
+_CONTRAST = re.compile(r"(?<![a-z0-9])(ce-[a-z0-9]+|ce|post|gd|gado?|contrast)(?![a-z0-9])")
 _BIDS_PROTOCOL = re.compile(r"_(acq|rec)-[a-z0-9]+")
 _MASK = re.compile(r"(?<![a-z])(d?seg|segmentation|(brain)?mask|labels?)(?![a-z])[-_0-9]*$")
 _SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)

@@ -13,12 +13,12 @@ from scipy import ndimage
 
 from neuroserve.errors import NeuroserveError
 
-# The intensity of fluid, gray matter, white matter, edema, enhancing tumor and necrosis
+# The intensity of fluid, gray matter, white matter, edema, enhancing tumor, necrosis and vessels
 _INTENSITIES = {
-    "t1": (180, 520, 740, 540, 500, 330),
-    "t1c": (190, 560, 720, 560, 1350, 380),
-    "t2": (1500, 720, 500, 1080, 860, 1400),
-    "flair": (130, 620, 490, 1030, 840, 700),
+    "t1": (180, 520, 740, 540, 500, 330, 300),
+    "t1c": (230, 590, 700, 560, 1350, 380, 1500),
+    "t2": (1500, 720, 500, 1080, 860, 1400, 900),
+    "flair": (130, 620, 490, 1030, 840, 700, 200),
 }
 _NOISE = 14
 
@@ -71,8 +71,10 @@ def simulate_study(
     core = within(radius_mm)
     necrosis = np.minimum(core, within(radius_mm - 5 + 1.5 * bumps(28)))
     whole = np.maximum(core, within(radius_mm + 12 * white + 2 * bumps(14)) * (1 - fluid))
-    healthy = [tissue * (1 - whole) for tissue in (fluid, gray, white)]
-    shares = [*healthy, whole - core, core - necrosis, necrosis]
+    sulci = (fluid > 0.15) & (ndimage.uniform_filter(white, 15) < 0.3)
+    vessels = np.clip(1.3 - 3 * np.hypot(bumps(26), bumps(26)), 0, 1) * sulci * (1 - whole)
+    healthy = [tissue * (1 - whole - vessels) for tissue in (fluid, gray, white)]
+    shares = [*healthy, whole - core, core - necrosis, necrosis, vessels]
     images = {}
     for name, intensities in _INTENSITIES.items():
         clean = sum(share * level for share, level in zip(shares, intensities, strict=True))

@@ -1,22 +1,22 @@
 """The largest input that the server takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
+
+from pydantic import BaseModel, PositiveInt
 
 from neuroserve_server.errors import TooLargeError
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(BaseModel, frozen=True):
     """Each is checked against what the input declares, before memory is allocated for it."""
 
-    max_case_bytes: int = 2**30
-    max_files: int = 10_000
-    max_pictures: int = 256
-    max_picture_pixels: int = 6000 * 6000
-    max_axis_voxels: int = 2048
-    max_case_voxels: int = 400_000_000
+    max_case_bytes: PositiveInt = 2**30
+    max_files: PositiveInt = 10_000
+    max_pictures: PositiveInt = 256
+    max_picture_pixels: PositiveInt = 6000 * 6000
+    max_axis_voxels: PositiveInt = 2048
+    max_case_voxels: PositiveInt = 400_000_000
 
 
 class VoxelBudget:

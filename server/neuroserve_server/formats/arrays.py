@@ -50,7 +50,7 @@ def _geometry(layout: ArrayLayout) -> Geometry:
         return Geometry(np.reshape(layout.index_to_lps_mm, (4, 4)))
     if not layout.spacing_mm:
         return Geometry.unoriented()
-    if len(layout.spacing_mm) != len(layout.shape):
-        raise InputError("spacing_mm must have one number for each axis of the array.")
+    if len(layout.spacing_mm) != len(layout.shape) or min(layout.spacing_mm) <= 0:
+        raise InputError("spacing_mm must have one positive voxel size for each axis.")
     slice_, row, column = (1.0, *layout.spacing_mm)[-3:]
     return Geometry.unoriented((slice_, row, column))

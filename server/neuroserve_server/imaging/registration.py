@@ -17,6 +17,7 @@ _LINED_UP_STEP = 3.0
 _MOST_SWEEPS = 12
 _LEAST_OVERLAP = 0.15
 _PROBE_MM = 10.0
+_LEAST_INFORMATION = 0.025  # chance alone gives up to 0.02 on a small overlap
 _LEAST_PEAK = 1.25  # the information at the best pose, against that a probe's length away
 
 Image = NDArray[np.uint8]
@@ -81,7 +82,8 @@ def _climb(similarity: _Similarity, pose: Pose, step: float, sweeps: int = _MOST
 
 def _is_peak(similarity: _Similarity, pose: Pose) -> bool:
     probes = [pose + sign * _PROBE_MM * axis for axis in np.eye(6)[:3] for sign in (1, -1)]
-    return similarity(pose) > _LEAST_PEAK * float(np.mean([similarity(p) for p in probes]))
+    around = float(np.mean([similarity(probe) for probe in probes]))
+    return similarity(pose) > max(_LEAST_INFORMATION, _LEAST_PEAK * around)
 
 
 def _center_of_tissue(image: Image, at: Geometry) -> NDArray[np.float64]:
