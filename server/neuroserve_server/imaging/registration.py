@@ -13,11 +13,12 @@ from neuroserve_server.imaging.volume import Geometry
 _SAMPLES = 12_000
 _BINS = 24
 _STEPS = (8.0, 4.0, 2.0, 1.0, 0.5)  # mm and degrees alike: a degree is 1 mm at 57 mm
-_LINED_UP_STEP = 3.0
+_LINED_UP_STEP = 2.0
+_LINED_UP_GAIN = 1.01  # what a step must gain, for a pose to count as wrong
 _MOST_SWEEPS = 12
 _LEAST_OVERLAP = 0.15
 _PROBE_MM = 10.0
-_LEAST_INFORMATION = 0.025  # chance alone gives up to 0.02 on a small overlap
+_LEAST_INFORMATION = 0.06  # two series of one head share 0.15 or more
 _LEAST_PEAK = 1.25  # the information at the best pose, against that a probe's length away
 
 Image = NDArray[np.uint8]
@@ -95,7 +96,8 @@ def register(fixed: Image, fixed_at: Geometry, moving: Image, moving_at: Geometr
     """`moving` on the fixed grid, or None if no pose matches the two convincingly."""
     similarity = _Similarity(fixed, fixed_at, moving, moving_at)
     pose = np.zeros(6)
-    if _climb(similarity, pose, _LINED_UP_STEP, 1).any() or not _is_peak(similarity, pose):
+    nudged = _climb(similarity, pose, _LINED_UP_STEP, 1)
+    if similarity(nudged) > _LINED_UP_GAIN * similarity(pose) or not _is_peak(similarity, pose):
         centered = np.zeros(6)
         centered[:3] = _center_of_tissue(moving, moving_at) - _center_of_tissue(fixed, fixed_at)
         pose = max((_climb(similarity, p, _STEPS[0]) for p in (pose, centered)), key=similarity)

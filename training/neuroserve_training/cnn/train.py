@@ -17,6 +17,7 @@ from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
 
 _STEPS_PER_DRAW = 4  # batches are made several at a time, which keeps a GPU busy
+_CHECKPOINT_STEPS = {"cuda": 1000, "cpu": 100}
 _COMPILE_FROM_STEPS = 2000
 
 
@@ -81,7 +82,7 @@ def train(
             optimizer.zero_grad()
             step += 1
         average.update_parameters(network)
-        if step - saved_at >= (1000 if on_gpu else 100) or step == schedule.steps:
+        if step - saved_at >= _CHECKPOINT_STEPS[device.type] or step == schedule.steps:
             state = {name: part.state_dict() for name, part in parts.items()}
             torch.save({**state, "run": run, "step": step}, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
