@@ -17,6 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import nibabel as nib
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
@@ -99,6 +100,14 @@ def picture_bytes(pixels, format_name="PNG", **options):
 
 def nifti_bytes(voxels, affine):
     return nib.Nifti1Image(voxels, affine).to_bytes()
+
+
+def workbook_bytes(rows):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
 
 
 def read_nifti_output(output):

@@ -1,0 +1,149 @@
+"""xlsx workbooks.
+
+Cells are written into the sheet's own XML. Saving through openpyxl would round known numbers to
+16 digits, drop charts and the results of formulas, and put the table in a temporary file.
+"""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import openpyxl
+from lxml import etree
+from openpyxl.utils import column_index_from_string, get_column_letter
+
+from neuroserve_server.errors import InputError, NeuroserveError, TooLargeError
+from neuroserve_server.formats.tables.delimited import check_cells
+
+Cells = Mapping[int, Mapping[int, str | float]]  # by row and column, from 0
+
+_XML_BYTES_PER_CELL = 100
+_LARGEST_SHEET = (2**20, 2**14)
+_UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+warnings.filterwarnings("ignore", module="openpyxl")  # they quote cells, and would reach the log
+
+
+@dataclass(frozen=True)
+class Sheet:
+    records: list[list[str]]
+    values: list[list[Any]]  # the same cells, with their types
+    content: bytes  # of the whole workbook
+    part: str  # the sheet's file inside it
+    has_siblings: bool
+
+    def place(self, record: int) -> str:
+        return f"row {record + 1}"
+
+    def replaced(self, cells: Cells) -> bytes:
+        return _with_cells(self.content, self.part, cells)
+
+
+def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
+    """The named sheet, or the first that holds anything. A formula gives its last result."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+        check_cells((size - 2**20) // _XML_BYTES_PER_CELL, max_cells)
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
+        sheets: list[Any] = [sheet for sheet in book.worksheets if name in ("", sheet.title)]
+        if not sheets:
+            raise InputError("The workbook has no sheet of that name.")
+        found = ((sheet, _values(sheet, max_cells)) for sheet in sheets)
+        sheet, values = next((one for one in found if any(one[1])), (sheets[0], []))
+        if any(_is_formula(value) for row in values for value in row):
+            results = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            values = [
+                [cell if result is None else result for cell, result in zip(*rows, strict=True)]
+                for rows in zip(values, _values(results[sheet.title], max_cells), strict=True)
+            ]
+    except NeuroserveError:
+        raise
+    except Exception:  # openpyxl has no error of its own for a damaged file
+        raise InputError("It is damaged, or not an xlsx workbook. Save it as one.") from None
+    records = [["" if value is None else str(value) for value in row] for row in values]
+    return Sheet(records, values, content, sheet._worksheet_path, len(sheets) > 1)
+
+
+def new_workbook(cells: Cells) -> bytes:
+    rows, columns = _LARGEST_SHEET
+    if any(row >= rows or max(found, default=0) >= columns for row, found in cells.items()):
+        raise TooLargeError(f"A sheet holds {rows:,} rows of {columns:,} cells. Ask for CSV.")
+    empty = io.BytesIO()
+    openpyxl.Workbook().save(empty)
+    return _with_cells(empty.getvalue(), "xl/worksheets/sheet1.xml", cells)
+
+
+def _values(sheet: Any, max_cells: int) -> list[list[Any]]:
+    sheet.reset_dimensions()  # programs declare them wrongly
+    rows, cells = [], 0
+    for row in sheet.iter_rows(values_only=True):
+        cells += len(row) or 1
+        check_cells(cells, max_cells)
+        rows.append(list(row))
+    return rows
+
+
+def _is_formula(value: object) -> bool:
+    return value.startswith("=") if isinstance(value, str) else hasattr(value, "ref")
+
+
+def _with_cells(content: bytes, part: str, cells: Cells) -> bytes:
+    written = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, _edited(old.read(name), cells) if name == part else old.read(name))
+    return written.getvalue()
+
+
+def _edited(xml: bytes, cells: Cells) -> bytes:
+    root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+    space = root.tag.removesuffix("worksheet")
+    etree.strip_elements(root, f"{space}dimension")  # optional, and may no longer hold
+    data = next(root.iter(f"{space}sheetData"))
+    rows = _numbered(data)
+    for row, changes in cells.items():
+        if row not in rows:
+            rows[row] = etree.SubElement(data, f"{space}row", r=str(row + 1))
+        rows[row].attrib.pop("spans", "")
+        present = _numbered(rows[row])
+        for column, value in changes.items():
+            cell = etree.SubElement(rows[row], f"{space}c")
+            if column in present and (style := present[column].get("s")):
+                cell.set("s", style)
+            present[column] = cell
+            _write(cell, space, value)
+        for column, cell in present.items():
+            cell.set("r", f"{get_column_letter(column + 1)}{row + 1}")
+        rows[row][:] = [present[column] for column in sorted(present)]
+    data[:] = [rows[row] for row in sorted(rows)]
+    return etree.tostring(root, xml_declaration=True, encoding="UTF-8", standalone=True)
+
+
+def _numbered(parent: Any) -> dict[int, Any]:
+    """Rows or cells by their place from 0. One that states none follows the one before."""
+    children, place = {}, -1
+    for child in parent:
+        stated = child.get("r", str(place + 2))
+        letters = stated.rstrip("0123456789")
+        place = (column_index_from_string(letters) if letters else int(stated)) - 1
+        children[place] = child
+    return children
+
+
+def _write(cell: Any, space: str, value: str | float) -> None:
+    if isinstance(value, str):
+        cell.set("t", "inlineStr")  # never a formula, whatever it begins with
+        text = etree.SubElement(etree.SubElement(cell, f"{space}is"), f"{space}t")
+        text.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+        text.text = _UNWRITABLE.sub("\ufffd", value)
+    else:
+        cell.set("t", "b" if isinstance(value, bool) else "n")
+        etree.SubElement(cell, f"{space}v").text = repr(float(value)).removesuffix(".0")
