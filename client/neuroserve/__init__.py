@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from neuroserve.async_client import AsyncClient
     from neuroserve.client import Client
+    from neuroserve.connection import Connection
     from neuroserve.errors import CallError, CaseError, NeuroserveError
     from neuroserve.inputs import array_input, file_input, mask_array
 
@@ -14,6 +15,7 @@ __all__ = [
     "CallError",
     "CaseError",
     "Client",
+    "Connection",
     "NeuroserveError",
     "array_input",
     "file_input",

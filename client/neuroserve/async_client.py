@@ -3,16 +3,19 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
-from typing import Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack, cast
 
 import grpc
 
 from neuroserve import wire
+from neuroserve.connection import Connection, Link
 from neuroserve.inputs import Source
 from neuroserve.private_server import PrivateServer
 from neuroserve.retries import Attempts
 from neuroserve.v1 import service_pb2 as pb
-from neuroserve.v1.service_pb2_grpc import NeuroserveServiceStub
+
+if TYPE_CHECKING:
+    from neuroserve.v1.service_pb2_grpc import NeuroserveServiceAsyncStub
 
 _Answer = TypeVar("_Answer")
 
@@ -22,7 +25,7 @@ class AsyncClient:
 
     def __init__(
         self,
-        server: str | None = None,
+        server: str | Connection | None = None,
         *,
         timeout: float = wire.DEFAULT_TIMEOUT_SECONDS,
         models: str | os.PathLike[str] | None = None,
@@ -30,8 +33,8 @@ class AsyncClient:
         self._private = None if server else PrivateServer(models)
         self.address = self._private.address if self._private else str(server)
         self._timeout = timeout
-        self._channel = grpc.aio.insecure_channel(self.address, wire.CHANNEL_OPTIONS)
-        self._stub = NeuroserveServiceStub(self._channel)
+        connection = server if isinstance(server, Connection) else Connection(self.address)
+        self._link = Link(connection, Connection.async_channel)
 
     async def classify(
         self, case: Source, **options: Unpack[wire.ClassifyOptions]
@@ -72,7 +75,8 @@ class AsyncClient:
         return await self._retrying(attempt, None)
 
     async def close(self) -> None:
-        await self._channel.close(None)
+        for channel in self._link.channels:
+            await channel.close(None)
         if self._private:
             await asyncio.to_thread(self._private.close)
 
@@ -81,6 +85,10 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    @property
+    def _stub(self) -> "NeuroserveServiceAsyncStub":
+        return cast("NeuroserveServiceAsyncStub", self._link.stub)
 
     async def _retrying(
         self, attempt: Callable[[float], Awaitable[_Answer]], timeout: float | None

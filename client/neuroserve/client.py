@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Self, TypeVar, Unpack
+from typing import Self, TypeVar, Unpack, cast
 
 import grpc
 
 from neuroserve import wire
+from neuroserve.connection import Connection, Link
 from neuroserve.inputs import Source
 from neuroserve.private_server import PrivateServer
 from neuroserve.retries import Attempts
@@ -18,14 +19,14 @@ _Answer = TypeVar("_Answer")
 
 
 class Client:
-    """Calls the server at `server` (HOST:PORT), or a private one. Threads can share it.
+    """Calls the server at HOST:PORT or a `Connection`, or a private one. Threads can share it.
 
     `models` is the bundle folder of a private server. `timeout` is each call's deadline.
     """
 
     def __init__(
         self,
-        server: str | None = None,
+        server: str | Connection | None = None,
         *,
         timeout: float = wire.DEFAULT_TIMEOUT_SECONDS,
         models: str | os.PathLike[str] | None = None,
@@ -33,8 +34,8 @@ class Client:
         self._private = None if server else PrivateServer(models)
         self.address = self._private.address if self._private else str(server)
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(self.address, wire.CHANNEL_OPTIONS)
-        self._stub = NeuroserveServiceStub(self._channel)
+        connection = server if isinstance(server, Connection) else Connection(self.address)
+        self._link = Link(connection, Connection.channel)
 
     def classify(
         self, case: Source, **options: Unpack[wire.ClassifyOptions]
@@ -74,7 +75,8 @@ class Client:
         return self._retrying(attempt, None)
 
     def close(self) -> None:
-        self._channel.close()
+        for channel in self._link.channels:
+            channel.close()
         if self._private:
             self._private.close()
 
@@ -83,6 +85,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def _stub(self) -> NeuroserveServiceStub:
+        return cast(NeuroserveServiceStub, self._link.stub)
 
     def _retrying(self, attempt: Callable[[float], _Answer], timeout: float | None) -> _Answer:
         attempts = Attempts(self.address, self._timeout if timeout is None else timeout)

@@ -1,4 +1,4 @@
-"""What the blocking and the asyncio client share: requests, chunks, and channel options."""
+"""What the blocking and the asyncio client share: requests and chunks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypedDict, TypeVar
@@ -12,11 +12,6 @@ from neuroserve.v1.transfer_pb2 import Input, OutputKind
 
 CHUNK_BYTES = 2**20
 DEFAULT_TIMEOUT_SECONDS = 300.0
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", 2**29),  # a small input can have a large mask array
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-)
 
 _Part = TypeVar("_Part", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest)
 OnStage = Callable[[str], None]

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from neuroserve_server.engine import Engine
 from neuroserve_server.errors import NeuroserveError
 from neuroserve_server.models.bundle import load_bundles
+from neuroserve_server.rpc.security import Security
 from neuroserve_server.rpc.server import serving
 from neuroserve_server.settings import Settings
 
@@ -34,11 +35,12 @@ def _run(settings: Settings) -> None:
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     signal.signal(signal.SIGINT, lambda *_: stop.set())
+    security = Security(settings)
     engine = Engine(load_bundles(settings.models), settings.limits, settings.threads)
     with closing(engine):
         if not private:  # a private server's one caller waits either way
             engine.warm_up()
-        with serving(engine, settings):
+        with serving(engine, settings, security):
             if private:
                 threading.Thread(target=_stop_with_parent, args=[stop], daemon=True).start()
                 print("ready", flush=True)

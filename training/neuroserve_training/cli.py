@@ -79,6 +79,7 @@ def fit(
 
 
 @app.command()
+@options.connected
 def evaluate(
     data: Data,
     models: Annotated[

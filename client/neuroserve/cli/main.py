@@ -7,6 +7,7 @@ import typer
 from neuroserve.cli.analyze import classify, segment
 from neuroserve.cli.demo import demo
 from neuroserve.cli.models import models
+from neuroserve.cli.options import connected
 from neuroserve.errors import NeuroserveError
 
 app = typer.Typer(
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (classify, segment, models, demo):
-    app.command()(command)
+    app.command()(connected(command))
 
 
 def main() -> None:

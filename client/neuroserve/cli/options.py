@@ -1,9 +1,17 @@
 """Options that several commands share."""
 
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
-from typing import Annotated
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
+
+from neuroserve.connection import Connection
 
 
 class SequenceName(StrEnum):
@@ -14,11 +22,13 @@ class SequenceName(StrEnum):
 
 
 Server = Annotated[
-    str | None,
+    Connection | None,
     Option(
         envvar="NEUROSERVE_SERVER",
         metavar="HOST:PORT",
-        help="The server to call. Without it, a private one is started.",
+        parser=Connection,
+        help="The server to call, or several with commas. Without it, a private one is started.",
+        rich_help_panel="Connection",
     ),
 ]
 Timeout = Annotated[
@@ -34,3 +44,36 @@ Sequence = Annotated[
     SequenceName | None,
     Option(case_sensitive=False, help="The sequence of each case that is a single file."),
 ]
+
+
+def _connection_option(name: str, kind: Any, text: str, *flags: str) -> inspect.Parameter:
+    variable = f"NEUROSERVE_{name.upper()}"
+    option = Option(*flags, envvar=variable, help=text, rich_help_panel="Connection")
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
+
+
+_CONNECTION_OPTIONS = (
+    _connection_option("tls", bool | None, "By default, TLS beyond loopback.", "--tls/--plaintext"),
+    _connection_option("ca", Path | None, "The authority that signed the server's certificate."),
+    _connection_option("cert", Path | None, "This client's certificate."),
+    _connection_option("key", Path | None, "Its key, if that is in a file of its own."),
+    _connection_option("server_name", str | None, "The name in the server's certificate."),
+    _connection_option("token_file", Path | None, "Holds the token. Or set NEUROSERVE_TOKEN."),
+)
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of a `Connection`, which it then finds in its `server`."""
+
+    @wraps(command)
+    def run(server: Connection | None, **arguments: Any) -> None:
+        given = {option.name: arguments.pop(option.name) for option in _CONNECTION_OPTIONS}
+        token = os.environ.get("NEUROSERVE_TOKEN")  # no flag: others can see a command line
+        command(server=server and replace(server, token=token, **given), **arguments)
+
+    parameters = [*inspect.signature(command).parameters.values(), *_CONNECTION_OPTIONS]
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -15,6 +15,8 @@ from neuroserve_server.engine import Engine
 from neuroserve_server.errors import NeuroserveError
 from neuroserve_server.rpc import metrics
 from neuroserve_server.rpc.admission import MOST_CALLS, Admission
+from neuroserve_server.rpc.gate import Gate
+from neuroserve_server.rpc.security import Security
 from neuroserve_server.rpc.servicer import Servicer
 from neuroserve_server.settings import Settings
 
@@ -26,12 +28,14 @@ _DRAIN_SECONDS = 30
 
 
 @contextmanager
-def serving(engine: Engine, settings: Settings) -> Iterator[None]:
+def serving(engine: Engine, settings: Settings, security: Security) -> Iterator[None]:
     server = grpc.server(
         ThreadPoolExecutor(MOST_CALLS + _SPARE_THREADS, "calls"),
+        interceptors=[Gate(security)],
         options=[
             ("grpc.max_receive_message_length", _MESSAGE_BYTES),
             ("grpc.so_reuseport", 0),  # else a second server would silently share the port
+            ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
         ],
     )
     servicer = Servicer(engine, Admission(settings.limits, settings.threads))
@@ -43,7 +47,7 @@ def serving(engine: Engine, settings: Settings) -> Iterator[None]:
     reflection.enable_server_reflection(names, server)
     for name, bundle in engine.bundles.items():
         metrics.MODEL_INFO.labels(name, bundle.version).set(1)
-    addresses = _listen(server, settings)
+    addresses = _listen(server, settings, security)
     server.start()
     _LOG.info("Ready: %s", addresses)
     try:
@@ -53,13 +57,13 @@ def serving(engine: Engine, settings: Settings) -> Iterator[None]:
         server.stop(0 if settings.private_socket else _DRAIN_SECONDS).wait()
 
 
-def _listen(server: grpc.Server, settings: Settings) -> str:
+def _listen(server: grpc.Server, settings: Settings, security: Security) -> str:
     if settings.private_socket:
         server.add_insecure_port(f"unix:{settings.private_socket}")
         return str(settings.private_socket)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     try:
-        port = server.add_insecure_port(f"{host}:{settings.port}")
+        port = security.add_port(server, f"{host}:{settings.port}")
     except RuntimeError:
         raise NeuroserveError(
             f"Cannot listen on {host}:{settings.port}. Choose another --host or --port."
