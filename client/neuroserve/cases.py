@@ -1,18 +1,20 @@
 """Work out which cases a path holds."""
 
+import os
+import re
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from neuroserve.dicom_files import Entry, is_dicom_file, study_uid
 from neuroserve.errors import CaseError
 from neuroserve.names import is_nifti_name, parse_nifti_name
 
-Entry = Path | zipfile.Path
-
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _UNSUPPORTED_SUFFIXES = (".bmp", ".gif", ".webp", ".heic", ".avif")  # refused, not passed over
+_MEDIA_INDEX = "DICOMDIR"
 RESULTS_MARKER = ".neuroserve-results"  # keeps a later batch out of a folder of results
 
 
@@ -20,6 +22,16 @@ RESULTS_MARKER = ".neuroserve-results"  # keeps a later batch out of a folder of
 class Case:
     path: str  # as given, or leading from there to the case
     files: tuple[Entry, ...]
+    is_dicom: bool = False
+
+    def with_file_names(self, text: str) -> str:
+        """The server knows a file only by its number, which says little among hundreds."""
+
+        def named(match: re.Match[str]) -> str:
+            files = self.files[int(match[1]) - 1 :][:1]
+            return match[0] + "".join(f" ({Path(*Path(str(file)).parts[-2:])})" for file in files)
+
+        return re.sub(r"File (\d+)", named, text) if self.is_dicom else text
 
 
 def find_cases(path: str) -> list[Case]:
@@ -28,15 +40,17 @@ def find_cases(path: str) -> list[Case]:
         Path(path).stat()
         if not path:
             raise CaseError("The path is empty.")
-        if not _is_container(Path(path)):
-            return [Case(path, (Path(path),))]
-        cases = list(_cases_in(_opened(Path(path)), path, frozenset()))
+        top = Path(path).parent if Path(path).name == _MEDIA_INDEX else Path(path)
+        if not _is_container(top):
+            return [Case(path, (top,), is_dicom_file(top))]
+        inside = path if top == Path(path) else str(top)
+        cases = _join_studies(list(_cases_in(_opened(top), inside, frozenset())))
     except OSError as error:
         raise CaseError(f"It cannot be read: {error.strerror}.") from None
     if not cases:
-        raise CaseError("It holds no pictures or NIfTI files.")
-    if len(cases) == 1 and is_nifti_name(cases[0].files[0].name):
-        return [Case(path, cases[0].files)]
+        raise CaseError("It holds no pictures, NIfTI or DICOM files.")
+    if len(cases) == 1 and (cases[0].is_dicom or is_nifti_name(cases[0].files[0].name)):
+        return [replace(cases[0], path=path)]
     return cases
 
 
@@ -63,6 +77,7 @@ def _cases_in(folder: Entry, path: str, above: frozenset[Path]) -> Iterator[Case
     entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
     cases: list[Case] = []
     patients: dict[str, list[Entry]] = defaultdict(list)
+    instances: list[Entry] = []
     for entry in sorted(entries, key=lambda entry: entry.name):
         inner = str(Path(path, entry.name))
         if _is_container(entry):
@@ -74,7 +89,37 @@ def _cases_in(folder: Entry, path: str, above: frozenset[Path]) -> Iterator[Case
                 patients[name.rest if name.sequence else entry.name].append(entry)
         elif entry.name.lower().endswith((*_PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES, ".zip")):
             cases.append(Case(inner, (entry,)))
+        elif entry.name != _MEDIA_INDEX and is_dicom_file(entry):
+            instances.append(entry)
     for files in patients.values():
         own_folder = len(patients) == 1 and len(files) > 1
         cases.append(Case(path if own_folder else str(Path(path, files[0].name)), tuple(files)))
+    if instances:
+        cases.append(Case(path, tuple(instances), is_dicom=True))
+    if any(entry.name == _MEDIA_INDEX for entry in entries):  # a disc's pictures are its viewer's
+        cases = [case for case in cases if case.is_dicom]
     yield from sorted(cases, key=lambda case: case.path)
+
+
+def _join_studies(cases: list[Case]) -> list[Case]:
+    """Folders of one DICOM study become one case, with the stray images that lie in them."""
+    folders = [case for case in cases if case.is_dicom]
+    studies: dict[str, list[Case]] = defaultdict(list)
+    for folder in folders:
+        studies[(len(folders) > 1 and study_uid(folder.files)) or folder.path].append(folder)
+    loose: dict[Path, list[Case]] = defaultdict(list)
+    for case in cases:
+        if not case.is_dicom and len(case.files) == 1:
+            loose[Path(case.path).parent].append(case)
+    below = Counter(top for f in folders for top in (Path(f.path), *Path(f.path).parents))
+    becomes: dict[int, Case | None] = {}
+    for parts in studies.values():
+        places = [Path(part.path) for part in parts]
+        top = Path(os.path.commonpath(places))
+        top = top if below[top] == len(parts) else places[0]  # no two cases share a path
+        if sum(len(part.files) for part in parts) > 1:
+            parts.extend(case for place in (top, *places) for case in loose.pop(place, ()))
+        files = tuple(file for part in parts for file in part.files)
+        becomes |= dict.fromkeys(map(id, parts))
+        becomes[id(parts[0])] = Case(str(top), files, is_dicom=True)
+    return [kept for case in cases if (kept := becomes.get(id(case), case))]

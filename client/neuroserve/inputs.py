@@ -3,11 +3,12 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from neuroserve.cases import Case, Entry, find_cases
+from neuroserve.cases import Case, find_cases
+from neuroserve.dicom_files import Entry
 from neuroserve.errors import CaseError
 from neuroserve.names import is_nifti_name, parse_nifti_name
 from neuroserve.v1 import service_pb2, transfer_pb2
@@ -79,10 +80,18 @@ def inputs_of(source: Source, sequence: str | None = None) -> list[Input]:
             raise CaseError(f"It holds {len(others) + 1} cases. Make one call for each.")
         return inputs_of(case, sequence)
     if isinstance(source, Case):
-        return [_read(file, sequence if len(source.files) == 1 else None) for file in source.files]
+        named = sequence if len(source.files) == 1 or source.is_dicom else None
+        return [_read(file, named) for file in source.files]
     if isinstance(source, Array):
         return [array_input(source, sequence)]
     return [found for item in source for found in inputs_of(item, sequence)]
+
+
+def series_choices(series: Mapping[str, str | None]) -> list[transfer_pb2.SeriesChoice]:
+    return [
+        transfer_pb2.SeriesChoice(series=str(key), sequence=_sequence(sequence))
+        for key, sequence in series.items()
+    ]
 
 
 def _read(file: Entry, sequence: str | None) -> Input:

@@ -1,12 +1,12 @@
 """What the blocking and the asyncio client share: requests and chunks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypedDict, TypeVar
 
 import grpc
 
 from neuroserve.errors import CallError
-from neuroserve.inputs import Source, inputs_of
+from neuroserve.inputs import Source, inputs_of, series_choices
 from neuroserve.v1 import service_pb2 as pb
 from neuroserve.v1.transfer_pb2 import Input, OutputKind
 
@@ -19,6 +19,7 @@ OnStage = Callable[[str], None]
 
 class ClassifyOptions(TypedDict, total=False):
     sequence: str | None  # t1, t1c, t2 or flair, for inputs that do not name theirs
+    series: Mapping[str, str | None]  # DICOM series number or UID: its sequence, or None to skip
     model: str
     thorough: bool
     timeout: float  # seconds, retries included
@@ -43,6 +44,7 @@ class Request:
             model=options.get("model", ""),
             thorough=options.get("thorough", False),
             method=options.get("method", ""),
+            series=series_choices(options.get("series", {})),
             outputs=[
                 OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
             ],

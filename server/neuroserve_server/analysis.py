@@ -11,7 +11,7 @@ from neuroserve_server.imaging.brain import covers_whole_brain
 from neuroserve_server.imaging.measurements import areas
 from neuroserve_server.imaging.regions import WHOLE
 from neuroserve_server.imaging.scan import Prepared, Scan, plane
-from neuroserve_server.imaging.study import Sequence, Series, Study
+from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.labels import GLIOMA, NO_TUMOR
 from neuroserve_server.models.reader import SliceReader
@@ -26,23 +26,16 @@ _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
 
 def analyze(study: Study, bundle: Bundle, reader: SliceReader) -> Findings:
-    warnings = list(study.warnings)
-    volumes = [series for series in study.series if not series.volume.is_slice]
-    if not volumes:
-        return _analyze_slices(list(study.series), bundle, reader, warnings)
-    warnings.extend(
-        f"{series.name} is a single slice beside a volume, and was left out."
-        for series in study.series
-        if series.volume.is_slice
-    )
-    return _analyze_volumes(volumes, bundle, reader, warnings)
+    if all(series.volume.is_slice for series in study.series):
+        return _analyze_slices(study, bundle, reader, list(study.warnings))
+    return _analyze_volumes(study, bundle, reader, list(study.warnings))
 
 
 def _analyze_slices(
-    slices: list[Series], bundle: Bundle, reader: SliceReader, warnings: list[str]
+    study: Study, bundle: Bundle, reader: SliceReader, warnings: list[str]
 ) -> Findings:
     reader.trace.begin(Stage.PREPROCESS)
-    prepared = [Prepared.of(series) for series in slices]
+    prepared = [Prepared.of(series) for series in study.series]
     reader.trace.begin(Stage.INFER)
     images = [plane(item.image, item.grid.planes[0], 0)[None] for item in prepared]
     readings = list(reader.map(reader.read, images))
@@ -64,14 +57,15 @@ def _analyze_slices(
         has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
         gap=None,
     )
-    return Findings(bundle, decide(evidence, bundle.manifest), None, outlines, used, warnings)
+    verdict = decide(evidence, bundle.manifest)
+    return Findings(bundle, verdict, None, outlines, used, warnings, study, list(study.left_out))
 
 
 def _analyze_volumes(
-    volumes: list[Series], bundle: Bundle, reader: SliceReader, warnings: list[str]
+    study: Study, bundle: Bundle, reader: SliceReader, warnings: list[str]
 ) -> Findings:
     reader.trace.begin(Stage.PREPROCESS)
-    scan, used = assemble(volumes, reader, warnings)
+    scan, used, left_out = assemble(study, reader, warnings)
     reader.trace.begin(Stage.INFER)
     sweep = sweep_volume(scan, reader)
     found = outline(scan, sweep.scores)
@@ -87,7 +81,7 @@ def _analyze_volumes(
     )
     verdict = decide(evidence, bundle.manifest)
     grade = _grade(found, bundle) if verdict.label == GLIOMA else None
-    return Findings(bundle, verdict, grade, [found], used, warnings)
+    return Findings(bundle, verdict, grade, [found], used, warnings, study, left_out)
 
 
 def _key_slices(scan: Scan, suspicion: np.typing.NDArray[np.bool_]) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from neuroserve_server.classify.sequences import guess_sequence
 from neuroserve_server.errors import InputError
 from neuroserve_server.imaging.scan import Prepared, Scan
-from neuroserve_server.imaging.study import REFERENCE_ORDER, Sequence, Series
+from neuroserve_server.imaging.study import REFERENCE_ORDER, LeftOut, Sequence, Study
 from neuroserve_server.models.reader import SliceReader
 
 _LEAST_GUESS = 0.05  # for a sequence that a series takes because its likeliest is taken
@@ -22,28 +22,33 @@ class UsedSeries:
 
 
 def assemble(
-    series: list[Series], reader: SliceReader, warnings: list[str]
-) -> tuple[Scan, list[UsedSeries]]:
-    """Adds to `warnings` each series that it leaves out."""
-    chosen, guessed = _name(list(reader.map(Prepared.of, series)), reader, warnings)
+    study: Study, reader: SliceReader, warnings: list[str]
+) -> tuple[Scan, list[UsedSeries], list[LeftOut]]:
+    """Adds to `warnings` each series that was read and is then left out."""
+    volumes = [series for series in study.series if not series.volume.is_slice]
+    dropped = [
+        LeftOut(series.name, "is a single slice beside a volume")
+        for series in study.series
+        if series.volume.is_slice
+    ]
+    chosen, guessed = _name(list(reader.map(Prepared.of, volumes)), reader, dropped)
     order = [sequence for sequence in REFERENCE_ORDER if sequence in chosen]
     reference = chosen[order[0]]
     images = {order[0]: reference.image}
     aligned = reader.map(lambda sequence: _align(chosen[sequence], reference), order[1:])
     for sequence, image in zip(order[1:], aligned, strict=True):
         if image is None:
-            warnings.append(
-                f"{chosen[sequence].series.name} ({sequence.title_text}) could not be registered "
-                f"to the {order[0].title_text} and was left out."
-            )
+            reason = f"({sequence.title_text}) could not be registered to the {order[0].title_text}"
+            dropped.append(LeftOut(chosen[sequence].series.name, reason))
         else:
             images[sequence] = image
     used = [UsedSeries(chosen[name].series.name, name, guessed.get(name)) for name in images]
-    return Scan(reference, images, guessed), used
+    warnings.extend(f"{item.name} {item.reason}, and was left out." for item in dropped)
+    return Scan(reference, images, guessed), used, [*study.left_out, *dropped]
 
 
 def _name(
-    prepared: list[Prepared], reader: SliceReader, warnings: list[str]
+    prepared: list[Prepared], reader: SliceReader, dropped: list[LeftOut]
 ) -> tuple[dict[Sequence, Prepared], dict[Sequence, float]]:
     chosen: dict[Sequence, Prepared] = {}
     for item in prepared:
@@ -55,19 +60,26 @@ def _name(
             )
     unnamed = {n: item for n, item in enumerate(prepared) if item.series.sequence is None}
     guesses = [
-        (float(probability), number, sequence)
+        (probability, number, sequence)
         for number, item in unnamed.items()
-        for sequence, probability in zip(Sequence, guess_sequence(item, reader), strict=True)
+        for sequence, probability in _guess(item, reader).items()
     ]
     guessed = {}
     for probability, number, sequence in sorted(guesses, reverse=True):
         if number in unnamed and sequence not in chosen and probability >= _LEAST_GUESS:
             chosen[sequence], guessed[sequence] = unnamed.pop(number), probability
-    warnings.extend(
-        f"{item.series.name} looks like a sequence that the case already has, and was left out."
+    dropped.extend(
+        LeftOut(item.series.name, "looks like a sequence that the case already has")
         for item in unnamed.values()
     )
     return chosen, guessed
+
+
+def _guess(item: Prepared, reader: SliceReader) -> dict[Sequence, float]:
+    """Among the sequences that its headers leave open."""
+    possible = item.series.possible_sequences
+    odds = guess_sequence(item, reader)[[sequence.channel for sequence in possible]] + 1e-9
+    return dict(zip(possible, (odds / odds.sum()).tolist(), strict=True))
 
 
 def _align(moving: Prepared, reference: Prepared) -> NDArray[np.uint8] | None:

@@ -10,6 +10,7 @@ from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.arrays import ArrayLayout
 from neuroserve_server.formats.decoders import DecoderPool
+from neuroserve_server.formats.dicom import Choices
 from neuroserve_server.formats.drawing import palette_png
 from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.formats.writing import OutputKind, write_outputs
@@ -26,6 +27,7 @@ class Options:
     thorough: bool = False
     method: str = ""
     outputs: tuple[OutputKind, ...] = ()
+    series: Choices = ()
 
 
 class Engine:
@@ -42,7 +44,7 @@ class Engine:
         if options.method not in ("", *METHODS):
             raise InputError(f"There is no such method. Use one of: {', '.join(METHODS)}.")
         trace.begin(Stage.DECODE)
-        study = read_study(inputs, self.limits, self._decoders)
+        study = read_study(inputs, self.limits, self._decoders, options.series)
         reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
         return analyze(study, bundle, reader)
 

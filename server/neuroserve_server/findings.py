@@ -10,6 +10,7 @@ from neuroserve_server.classify.grade import Grade
 from neuroserve_server.classify.verdict import Verdict
 from neuroserve_server.imaging.brain import midline_x_mm
 from neuroserve_server.imaging.measurements import Measurements, measure
+from neuroserve_server.imaging.study import LeftOut, Study
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.labels import NO_TUMOR
 from neuroserve_server.segment.outline import Outline
@@ -25,6 +26,8 @@ class Findings:
     outlines: list[Outline]  # one for a volume, or one for each picture
     series: list[UsedSeries]
     warnings: list[str]
+    study: Study
+    left_out: list[LeftOut]
 
     @cached_property
     def main_outline(self) -> Outline:

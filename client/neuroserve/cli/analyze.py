@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from neuroserve.cases import Case
 from neuroserve.cli import options
@@ -18,7 +18,7 @@ Paths = Annotated[
     list[str],
     Argument(
         metavar="PATH...",
-        help="Pictures, NIfTI files, folders or zips of one patient's files, or folders of cases.",
+        help="Pictures, NIfTI or DICOM files, folders or zips of one study, or folders of cases.",
     ),
 ]
 
@@ -27,17 +27,21 @@ def classify(
     paths: Paths,
     json: options.Json = False,
     sequence: options.Sequence = None,
+    series: options.Series = None,
     thorough: options.Thorough = False,
     model: options.Model = "",
     server: options.Server = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
 ) -> None:
     """Say whether each case shows a tumor, and of which type."""
+    choices = _choices(series)
 
     def work(case: Case, status: Status) -> Record:
         status("analyzing")
-        answer = client.classify(case, sequence=sequence, thorough=thorough, model=model)
-        return classification_record(answer)
+        answer = client.classify(
+            case, sequence=sequence, series=choices, thorough=thorough, model=model
+        )
+        return classification_record(answer, case)
 
     with Client(server, timeout=timeout) as client:
         run_batch(find_all(paths), work, None if json else show_findings)
@@ -49,26 +53,36 @@ def segment(
     json: options.Json = False,
     method: Annotated[str, Option(help="One that `neuroserve models` lists.")] = "",
     sequence: options.Sequence = None,
+    series: options.Series = None,
     thorough: options.Thorough = False,
     model: options.Model = "",
     server: options.Server = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
 ) -> None:
     """Classify, outline and measure each case, and write its mask, overlay and report."""
+    choices = _choices(series)
 
     def work(case: Case, status: Status) -> Record:
         status("sending")
         answer = client.segment(
             case,
             sequence=sequence,
+            series=choices,
             thorough=thorough,
             model=model,
             method=method,
             outputs=("mask", "overlay", "report"),
             on_stage=status,
         )
-        found = classification_record(answer) | measurements_record(answer.measurements)
+        found = classification_record(answer, case) | measurements_record(answer.measurements)
         return found | save_outputs(answer, case, out)
 
     with Client(server, timeout=timeout) as client:
         run_batch(find_all(paths), work, None if json else show_findings)
+
+
+def _choices(series: list[str] | None) -> dict[str, str | None]:
+    pairs = [choice.lower().partition("=")[::2] for choice in series or ()]
+    if not all(name in (*options.SequenceName, "skip") for _, name in pairs):
+        raise BadParameter("Write it as 5=t1c or 5=skip.", param_hint="--series")
+    return {key: None if name == "skip" else name for key, name in pairs}

@@ -49,7 +49,7 @@ def run_batch(
         except (CaseError, CallError, OSError) as error:
             if isinstance(error, CallError) and error.code.name == "UNAVAILABLE":
                 unanswered.append(str(error))
-            return {"input": case.path, "error": str(error)}
+            return {"input": case.path, "error": case.with_file_names(str(error))}
         unanswered.clear()
         return record
 

@@ -33,6 +33,6 @@ def demo(
     with Client(server) as client:
         answer = client.segment(case, outputs=("mask", "overlay", "report"))
     paths = save_outputs(answer, case, out)
-    found = classification_record(answer) | measurements_record(answer.measurements)
+    found = classification_record(answer, case) | measurements_record(answer.measurements)
     show_findings([{"input": case.path} | found | paths])
     print(f"\nPicture: {paths['overlay']}\nReport:  {paths['report']}")

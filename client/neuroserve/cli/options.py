@@ -40,6 +40,13 @@ Thorough = Annotated[
     bool,
     Option("--thorough", envvar="NEUROSERVE_THOROUGH", help="Average shifted and mirrored views."),
 ]
+Series = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NUMBER=NAME",
+        help="Use a DICOM series, by number or UID, as t1, t1c, t2 or flair, or `skip` it.",
+    ),
+]
 Sequence = Annotated[
     SequenceName | None,
     Option(case_sensitive=False, help="The sequence of each case that is a single file."),

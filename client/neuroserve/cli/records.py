@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from neuroserve.cases import Case
 from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
 
 Record = dict[str, Any]
@@ -10,7 +11,7 @@ _REGIONS = ("whole", "core", "enhancing")
 
 
 def classification_record(
-    answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse,
+    answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse, case: Case
 ) -> Record:
     found, info = answer.classification, answer.info
     return {
@@ -25,8 +26,13 @@ def classification_record(
                 "name": series.name,
                 "sequence": _word(transfer_pb2.Sequence.Name(series.sequence)),
                 "guess_probability": _optional(series, "guess_probability"),
+                "series_instance_uid": series.series_instance_uid or None,
             }
             for series in found.series
+        ],
+        "left_out": [
+            {"name": case.with_file_names(item.name), "reason": item.reason}
+            for item in found.left_out
         ],
         "scope": found.scope,
         "warnings": list(info.warnings),

@@ -41,11 +41,18 @@ def show_findings(records: list[Record]) -> None:
             record.get("error"),
             record.get("uncertain_reason"),
             *record.get("warnings", ()),
+            *_left_out(record),
         )
         if note
     ]
     scopes = dict.fromkeys(record["scope"] for record in records if "scope" in record)
     print("", *map(printable, [*notes, *scopes]), sep="\n")
+
+
+def _left_out(record: Record) -> list[str]:
+    """What no warning names already."""
+    notes = (f"{item['name']} {item['reason']}" for item in record.get("left_out", ()))
+    return [f"{note}." for note in notes if not any(note in w for w in record["warnings"])]
 
 
 def _row(record: Record, measured: bool) -> list[str]:

@@ -86,6 +86,7 @@ class Classification(_message.Message):
     HIGH_GRADE_PROBABILITY_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """One of the model's labels, or "uncertain" when it abstains."""
     uncertain_reason: _builtins.str
@@ -108,6 +109,10 @@ class Classification(_message.Message):
     def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsedSeries]:
         """The series or pictures that were analyzed. A mask lies on the grid of the first."""
 
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeftOut]:
+        """The series and files that were not analyzed."""
+
     def __init__(
         self,
         *,
@@ -119,10 +124,11 @@ class Classification(_message.Message):
         high_grade_probability: _builtins.float | None = ...,
         scope: _builtins.str = ...,
         series: _abc.Iterable[Global___UsedSeries] | None = ...,
+        left_out: _abc.Iterable[Global___LeftOut] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_high_grade_probability", b"_high_grade_probability", "high_grade_probability", b"high_grade_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high_grade_probability", b"_high_grade_probability", "grade", b"grade", "high_grade_probability", b"high_grade_probability", "label", b"label", "probabilities", b"probabilities", "scope", b"scope", "series", b"series", "uncertain_reason", b"uncertain_reason", "votes", b"votes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high_grade_probability", b"_high_grade_probability", "grade", b"grade", "high_grade_probability", b"high_grade_probability", "label", b"label", "left_out", b"left_out", "probabilities", b"probabilities", "scope", b"scope", "series", b"series", "uncertain_reason", b"uncertain_reason", "votes", b"votes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__high_grade_probability: _TypeAlias = _typing.Literal["high_grade_probability"]  # noqa: Y015
     _WhichOneofArgType__high_grade_probability: _TypeAlias = _typing.Literal["_high_grade_probability", b"_high_grade_probability"]  # noqa: Y015
@@ -191,28 +197,58 @@ class UsedSeries(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SEQUENCE_FIELD_NUMBER: _builtins.int
     GUESS_PROBABILITY_FIELD_NUMBER: _builtins.int
+    SERIES_INSTANCE_UID_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Such as "File 2", counting inputs from 1. Warnings use the same names."""
+    """Such as "File 2", counting inputs from 1, or "Series 5". Warnings use the same names."""
     sequence: _transfer_pb2.Sequence.ValueType
     """Its contrast."""
     guess_probability: _builtins.float
     """Set if the contrast was guessed from the pixels: how sure the guess is."""
+    series_instance_uid: _builtins.str
+    """Set for a DICOM series."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         sequence: _transfer_pb2.Sequence.ValueType = ...,
         guess_probability: _builtins.float | None = ...,
+        series_instance_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_guess_probability", b"_guess_probability", "guess_probability", b"guess_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_guess_probability", b"_guess_probability", "guess_probability", b"guess_probability", "name", b"name", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_guess_probability", b"_guess_probability", "guess_probability", b"guess_probability", "name", b"name", "sequence", b"sequence", "series_instance_uid", b"series_instance_uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__guess_probability: _TypeAlias = _typing.Literal["guess_probability"]  # noqa: Y015
     _WhichOneofArgType__guess_probability: _TypeAlias = _typing.Literal["_guess_probability", b"_guess_probability"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__guess_probability) -> _WhichOneofReturnType__guess_probability | None: ...
 
 Global___UsedSeries: _TypeAlias = UsedSeries  # noqa: Y015
+
+@_typing.final
+class LeftOut(_message.Message):
+    """A series or file that did not go into an answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as "File 2" or "Series 5"."""
+    reason: _builtins.str
+    """Why, as the rest of a sentence that opens with the name, such as "is a localizer"."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LeftOut: _TypeAlias = LeftOut  # noqa: Y015
 
 @_typing.final
 class Measurements(_message.Message):

@@ -30,6 +30,7 @@ class Options(_message.Message):
     THOROUGH_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels; empty for the default."""
     thorough: _builtins.bool
@@ -40,6 +41,10 @@ class Options(_message.Message):
     def outputs(self) -> _containers.RepeatedScalarFieldContainer[_transfer_pb2.OutputKind.ValueType]:
         """For Segment: what to send back. Empty means the mask, as an array if the input is one."""
 
+    @_builtins.property
+    def series(self) -> _containers.RepeatedCompositeFieldContainer[_transfer_pb2.SeriesChoice]:
+        """For a DICOM study: overrides the server's choice of series."""
+
     def __init__(
         self,
         *,
@@ -47,10 +52,11 @@ class Options(_message.Message):
         thorough: _builtins.bool = ...,
         method: _builtins.str = ...,
         outputs: _abc.Iterable[_transfer_pb2.OutputKind.ValueType] | None = ...,
+        series: _abc.Iterable[_transfer_pb2.SeriesChoice] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "thorough", b"thorough"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "series", b"series", "thorough", b"thorough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

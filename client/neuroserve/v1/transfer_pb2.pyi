@@ -95,7 +95,7 @@ class Input(_message.Message):
     content: _builtins.bytes
     """The file's bytes as they are, or the array's values."""
     sequence: Global___Sequence.ValueType
-    """The contrast that it shows, if the caller knows."""
+    """The contrast that it shows, if the caller knows. For DICOM, it holds for the whole series."""
     @_builtins.property
     def array(self) -> Global___ArrayLayout:
         """Set if `content` is a raw array and not a file."""
@@ -114,6 +114,32 @@ class Input(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Input: _TypeAlias = Input  # noqa: Y015
+
+@_typing.final
+class SeriesChoice(_message.Message):
+    """The caller's word on one series of a DICOM study."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERIES_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    series: _builtins.str
+    """Its Series Number or its Series Instance UID."""
+    sequence: Global___Sequence.ValueType
+    """The contrast to use it as. Unspecified leaves the series out."""
+    def __init__(
+        self,
+        *,
+        series: _builtins.str = ...,
+        sequence: Global___Sequence.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sequence", b"sequence", "series", b"series"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SeriesChoice: _TypeAlias = SeriesChoice  # noqa: Y015
 
 @_typing.final
 class ArrayLayout(_message.Message):

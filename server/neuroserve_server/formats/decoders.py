@@ -50,6 +50,7 @@ class DecoderPool:
     """Starts one worker at once and the others when calls overlap."""
 
     def __init__(self, size: int, timeout_seconds: float = 30) -> None:
+        self.size = size
         self._timeout_seconds = timeout_seconds
         self._idle: LifoQueue[_Worker | None] = LifoQueue()
         for worker in [None] * (size - 1) + [_Worker()]:

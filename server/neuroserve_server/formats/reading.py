@@ -9,13 +9,14 @@ import numpy as np
 from neuroserve_server.errors import InputError, TooLargeError
 from neuroserve_server.formats.arrays import ArrayLayout, read_array
 from neuroserve_server.formats.decoders import DecoderPool
+from neuroserve_server.formats.dicom import Choices, is_dicom
 from neuroserve_server.formats.nifti import is_nifti, read_nifti
 from neuroserve_server.formats.pictures import decode_picture, is_picture
 from neuroserve_server.imaging.study import Sequence, Series, Study
 from neuroserve_server.imaging.volume import Geometry, Volume
 from neuroserve_server.limits import Limits, VoxelBudget
 
-FORMATS = ("PNG", "JPEG", "TIFF", "NIfTI", "raw array")
+FORMATS = ("DICOM", "PNG", "JPEG", "TIFF", "NIfTI", "raw array")
 _SMALLEST_SIDE = 16
 _LARGEST_VALUE = 1e30  # differences of larger ones overflow
 
@@ -26,17 +27,31 @@ class Input:
     sequence: Sequence | None = None
     array: ArrayLayout | None = None
 
+    @property
+    def is_dicom(self) -> bool:
+        return self.array is None and is_dicom(self.content)
 
-def read_study(inputs: list[Input], limits: Limits, decoders: DecoderPool) -> Study:
+
+def read_study(
+    inputs: list[Input], limits: Limits, decoders: DecoderPool, choices: Choices = ()
+) -> Study:
     if not inputs:
         raise InputError("The call has no input. Send at least one image.")
+    if any(item.is_dicom for item in inputs):
+        from neuroserve_server.formats.dicom.study import read_dicom_study  # noqa: PLC0415
+
+        files = [(item.content, item.sequence) for item in inputs]
+        return read_dicom_study(files, choices, limits, decoders, _fault_in)
+    if choices:
+        raise InputError("Series can be chosen only in a DICOM study, and this case is none.")
     budget = VoxelBudget(limits)
     series: list[Series] = []
     for number, item in enumerate(inputs, 1):
         name = f"File {number}"
         with _blaming(name if len(inputs) > 1 else None, item.sequence):
             for found in _read_series(item, name, limits, budget, decoders):
-                _check_voxels(found.volume)
+                if fault := _fault_in(found.volume):
+                    raise InputError(f"It {fault}.")
                 series.append(found)
         if len(series) > limits.max_pictures:
             raise TooLargeError(f"A case can have at most {limits.max_pictures} images.")
@@ -80,11 +95,10 @@ def _read_series(
     raise InputError(f"It is not an image in a known format. Send one of: {', '.join(FORMATS)}.")
 
 
-def _check_voxels(volume: Volume) -> None:
+def _fault_in(volume: Volume) -> str | None:
     if sorted(volume.voxels.shape)[1] < _SMALLEST_SIDE:
-        raise InputError(f"It is under {_SMALLEST_SIDE} pixels wide. Send the full-size image.")
+        return f"is under {_SMALLEST_SIDE} pixels wide. Send the full-size image"
     low, high = float(volume.voxels.min()), float(volume.voxels.max())
     if not -_LARGEST_VALUE < low <= high < _LARGEST_VALUE:
-        raise InputError("It holds NaN or infinite values. Fill them in, or set them to 0.")
-    if low == high:
-        raise InputError("It is constant: every voxel has the same value.")
+        return "holds NaN or infinite values. Fill them in, or set them to 0"
+    return "is constant: every voxel has the same value" if low == high else None

@@ -34,6 +34,14 @@ class Series:
     name: str  # such as "File 2": shown in errors and warnings, so never the file's own name
     sequence: Sequence | None = None
     source: object = None  # what the format's writer needs to answer on the same grid
+    possible_sequences: tuple[Sequence, ...] = tuple(Sequence)  # what a guess may choose from
+    uid: str = ""  # of a DICOM series
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    name: str  # of a series or a file
+    reason: str  # continues a sentence that opens with the name
 
 
 @dataclass(frozen=True)
@@ -42,3 +50,4 @@ class Study:
 
     series: tuple[Series, ...]
     warnings: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()

@@ -20,8 +20,6 @@ _OUTPUTS = {transfer_pb2.OutputKind.Value(f"OUTPUT_KIND_{kind.name}"): kind for 
 
 
 def input_of(message: transfer_pb2.Input) -> Input:
-    if message.sequence and message.sequence not in _SEQUENCES:
-        raise InputError("An input's sequence is not one that this server knows.")
     layout = None
     if message.HasField("array"):
         array = message.array
@@ -31,14 +29,21 @@ def input_of(message: transfer_pb2.Input) -> Input:
             tuple(array.spacing_mm),
             tuple(array.index_to_lps_mm),
         )
-    return Input(message.content, _SEQUENCES.get(message.sequence), layout)
+    return Input(message.content, _sequence(message.sequence), layout)
+
+
+def _sequence(value: transfer_pb2.Sequence.ValueType) -> Sequence | None:
+    if value and value not in _SEQUENCES:
+        raise InputError("An input's sequence is not one that this server knows.")
+    return _SEQUENCES.get(value)
 
 
 def options_of(message: service_pb2.Options) -> Options:
     if not _OUTPUTS.keys() >= set(message.outputs):
         raise InputError("An output kind is not one that this server knows.")
     outputs = tuple(_OUTPUTS[kind] for kind in message.outputs)
-    return Options(message.model, message.thorough, message.method, outputs)
+    series = tuple((choice.series, _sequence(choice.sequence)) for choice in message.series)
+    return Options(message.model, message.thorough, message.method, outputs, series=series)
 
 
 def output_message(output: Output, first_bytes: int | None = None) -> transfer_pb2.Output:
@@ -52,6 +57,7 @@ def output_message(output: Output, first_bytes: int | None = None) -> transfer_p
 
 def classification(findings: Findings) -> findings_pb2.Classification:
     verdict, grade = findings.verdict, findings.grade
+    uids = {series.name: series.uid for series in findings.study.series}
     return findings_pb2.Classification(
         label=verdict.label,
         probabilities=verdict.probabilities,
@@ -70,9 +76,11 @@ def classification(findings: Findings) -> findings_pb2.Classification:
                 name=series.name,
                 sequence=transfer_pb2.Sequence.Value(f"SEQUENCE_{series.sequence.name}"),
                 guess_probability=series.guess_probability,
+                series_instance_uid=uids[series.name],
             )
             for series in findings.series
         ],
+        left_out=[findings_pb2.LeftOut(**asdict(item)) for item in findings.left_out],
     )
 
 
