@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
 from typing import Any
 
@@ -31,13 +30,14 @@ class Cuts:
 
 
 class Atlas:
-    def __init__(self, examples: list[Example], device: torch.device) -> None:
+    def __init__(self, examples: list[Example], device: torch.device, *, compiled: bool) -> None:
         def table(values: Any) -> Tensor:
             array = np.array(values)
             return torch.from_numpy(array.astype(np.float32) if array.dtype == float else array).to(
                 device
             )
 
+        self._interpolate = torch.compile(_interpolate, dynamic=True) if compiled else _interpolate
         sizes = [math.prod(example.shape) for example in examples]
         self._start = table(np.cumsum([0, *sizes[:-1]]))
         self._words = torch.empty(sum(sizes), dtype=torch.int64, device=device)
@@ -55,8 +55,13 @@ class Atlas:
         self.present = table([[c in _channels(e) for c in range(4)] for e in examples])
         self.labelled = table([[c in e.masks for c in range(4)] for e in examples])
 
-    def cut(self, ids: Tensor, on_tumor: Tensor, *, varied: bool, centered: bool = False) -> Cuts:
-        """A slice framed as the server frames it, or `centered` on the chosen place."""
+    def cut(
+        self, ids: Tensor, on_tumor: Tensor, side: int, *, varied: bool, centered: bool = False
+    ) -> Cuts:
+        """A slice framed as the server frames it, or `centered` on the chosen place.
+
+        A `side` below the canvas's gives the part of that frame which is around the place.
+        """
         pick = torch.randint_like(ids, _LANDMARKS)
         place = torch.where(on_tumor[:, None], self._on_tumor[ids, pick], self._anywhere[ids, pick])
         free = self._only_plane[ids] < 0
@@ -65,29 +70,31 @@ class Atlas:
         eye = torch.eye(3, device=ids.device)
         normal, down, across = eye[axis], eye[(axis == 0).long()], eye[2 - (axis == 2).long()]
         middle = (self._shape[ids] // 2).float() * (1 - normal) + place[:, :3] * normal
-        center = place[:, :3] if centered else middle
         # A slice that is sent as a picture is enlarged until its own cross-section fits.
         own_fit = place[:, 3:].gather(1, axis[:, None])[:, 0].clamp(min=0.45)
         as_picture = self.is_slice[ids] | chance(ids, 0.3 if varied else 0.5)
         pixel = torch.where(as_picture, own_fit, 1.0)
         pixel = torch.where(self.stripped[ids] & chance(ids, 0.5 * varied), 1.17, pixel)
+        slack = (CANVAS_PIXELS - side) / 2 * pixel[:, None]
+        toward = place[:, :3] - middle + uniform(ids, -24, 24, 3)
+        center = middle + (toward.clamp(-slack, slack) * (1 - normal)).round()
         if centered:
-            pixel = pixel * uniform(ids, 0.9, 2.0)
+            center, pixel = place[:, :3], pixel * uniform(ids, 0.9, 2.0)
         if varied:
             exact = ~as_picture & chance(ids, 0.25)  # unblurred by interpolation, as when served
-            offsets = _warped_canvas(pixel, exact)
+            offsets = _warped_canvas(pixel, exact, side)
             tilt = uniform(ids, -0.3, 0.3, 2) * (free & ~exact & chance(ids, 0.6))[:, None]
             down, across = down + tilt[:, :1] * normal, across + tilt[:, 1:] * normal
         else:
-            offsets = _canvas(ids.device) * pixel[:, None, None, None]
+            offsets = _canvas(side, ids.device) * pixel[:, None, None, None]
         points = center[:, None, None] + offsets[..., :1] * down[:, None, None]
         points = points + offsets[..., 1:] * across[:, None, None]
         return Cuts(ids, points, normal * free[:, None])
 
     def read(self, ids: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """Images with tissue near 1, and masks from 0 to 1, each (batch, 4, row, column)."""
-        interpolate = _compiled_interpolate() if points.is_cuda else _interpolate
-        values = interpolate(self._words, self._start[ids], self._shape[ids], points.contiguous())
+        start, shape = self._start[ids], self._shape[ids]
+        values = self._interpolate(self._words, start, shape, points.contiguous())
         return values[:, :4] / TISSUE_LEVEL, values[:, 4:]
 
     def depth(self, cuts: Cuts) -> Tensor:
@@ -110,30 +117,25 @@ def _interpolate(words: Tensor, start: Tensor, shape: Tensor, points: Tensor) ->
                 )
             ]
         )
-    shifts = 8 * torch.arange(8, device=words.device)[:, None, None]
     rows, columns = shape[:, 1, None, None], shape[:, 2, None, None]
-    total = torch.zeros((), device=words.device)
+    totals = [torch.zeros((), device=words.device)] * 8
     for (k, near_k), (j, near_j), (i, near_i) in product(*corners):
         word = words[start[:, None, None] + (k * rows + j) * columns + i]
-        if words.is_cuda:  # compiles to one kernel, which a view of the bytes would not
-            values = (word[:, None] >> shifts) & 255
+        if torch.compiler.is_compiling():  # gives one kernel, which a view of the bytes would not
+            values = tuple((word >> 8 * byte) & 255 for byte in range(8))
         else:
-            values = word[..., None].view(torch.uint8).movedim(-1, 1)
-        total = total + values * (near_k * near_j * near_i)[:, None]
-    return total
+            values = word[..., None].view(torch.uint8).unbind(-1)
+        near = near_k * near_j * near_i
+        totals = [total + value * near for total, value in zip(totals, values, strict=True)]
+    return torch.stack(totals, 1)
 
 
-@cache
-def _compiled_interpolate() -> Any:
-    return torch.compile(_interpolate, dynamic=True)
-
-
-def _canvas(device: torch.device) -> Tensor:
-    at = torch.arange(CANVAS_PIXELS, device=device).float() - CANVAS_PIXELS // 2
+def _canvas(side: int, device: torch.device) -> Tensor:
+    at = torch.arange(side, device=device).float() - side // 2
     return torch.stack(torch.meshgrid(at, at, indexing="ij"), -1)
 
 
-def _warped_canvas(pixel: Tensor, exact: Tensor) -> Tensor:
+def _warped_canvas(pixel: Tensor, exact: Tensor, side: int) -> Tensor:
     """Each pixel's offset from the center: turned, mirrored, zoomed, shifted and bent."""
     loose = ~exact
     quarter_turns = torch.randint(4, pixel.shape, device=pixel.device) * chance(pixel, 0.15)
@@ -142,7 +144,7 @@ def _warped_canvas(pixel: Tensor, exact: Tensor) -> Tensor:
     stretch = uniform(pixel, -0.08, 0.08, 2) * (1 + 2 * chance(pixel, 0.1, 1))
     scale = torch.where(loose[:, None], pixel[:, None] * (zoom[:, None] + stretch).exp(), 1.0)
     scale[:, 1] *= 1 - 2 * chance(pixel, 0.5)
-    y, x = _canvas(pixel.device).unbind(-1)
+    y, x = _canvas(side, pixel.device).unbind(-1)
     cos, sin = angle.cos()[:, None, None], angle.sin()[:, None, None]
     turned = torch.stack([cos * y - sin * x, sin * y + cos * x], 1)
     bend = field(turned, 5, 2) * (uniform(pixel, 0, 4) * loose)[:, None, None, None]
@@ -172,8 +174,6 @@ def _landmarks(
     example: Example, inside: tuple[int, ...], rng: np.random.Generator
 ) -> NDArray[np.float64]:
     """Rows of a voxel index, then the pixel size that fits its slice along each axis."""
-    if example.is_slice and not inside:
-        return np.tile([0, 0, 0, *[max(example.shape) / HEAD_PIXELS] * 3], (_LANDMARKS, 1))
     tissue = _tissue(example)
     masks = [example.masks[c] for c in inside if c in example.masks and example.masks[c].any()]
     where = np.flatnonzero(masks[0] if masks else tissue)

@@ -7,10 +7,11 @@ from enum import Enum, auto
 import torch
 from torch import Tensor
 
+from neuroserve_server.imaging.grid import CANVAS_PIXELS
 from neuroserve_server.imaging.regions import BRAIN, CORE, ENHANCING, WHOLE
 from neuroserve_server.models.labels import NO_TUMOR
 from neuroserve_training.cnn import anatomy, scanner
-from neuroserve_training.cnn.anatomy import FLAIR, T1, T1C
+from neuroserve_training.cnn.anatomy import FLAIR, T1, T1C, T2
 from neuroserve_training.cnn.atlas import Atlas, Cuts
 from neuroserve_training.cnn.chance import blur, chance, uniform
 from neuroserve_training.example import Example
@@ -59,14 +60,21 @@ class Batch:
 
 
 class Sampler:
-    def __init__(self, examples: list[Example], labels: list[str], device: torch.device) -> None:
+    def __init__(
+        self,
+        examples: list[Example],
+        labels: list[str],
+        device: torch.device,
+        *,
+        compiled: bool = False,
+    ) -> None:
         kinds = [Kind.of(example) for example in examples]
         counts = Counter(kinds)
 
         def table(values: list[object]) -> Tensor:
             return torch.tensor(values, device=device)
 
-        self._atlas = Atlas(examples, device)
+        self._atlas = Atlas(examples, device, compiled=compiled)
         self._weights = table([_SHARES[kind] / counts[kind] for kind in kinds])
         self._labels = table([[label == e.label for label in labels] for e in examples])
         self._no_tumor = table([label == NO_TUMOR for label in labels])
@@ -77,17 +85,19 @@ class Sampler:
     def plain(self, count: int) -> Batch:
         """Lone sequences as the server would frame them, otherwise unchanged."""
         ids = torch.multinomial(self._weights, count, replacement=True)
-        cuts = self._atlas.cut(ids, chance(ids, 0.5), varied=False)
+        cuts = self._atlas.cut(ids, chance(ids, 0.5), CANVAS_PIXELS, varied=False)
         batch = self._read(cuts)
-        self._label_by_area(batch, ids)
         first, kept = _choose_sequences(batch, self._atlas.present[ids], 1.0)
+        self._label_by_area(batch, ids, kept)
         _keep_sequences(batch, first, kept, self._atlas.named[ids])
         return batch
 
-    def varied(self, count: int, lone_share: float = 0.4) -> Batch:
+    def varied(self, count: int, side: int = CANVAS_PIXELS, lone_share: float = 0.4) -> Batch:
         ids = torch.multinomial(self._weights, count, replacement=True)
         atlas = self._atlas
-        cuts = atlas.cut(ids, chance(ids, 0.55), varied=True)
+        cuts = atlas.cut(
+            ids, chance(ids, 0.55) | self._is[Kind.TUMOR_SLICE][ids], side, varied=True
+        )
         batch = self._read(cuts)
         present, named = atlas.present[ids], atlas.named[ids]
         self._thicken(batch, cuts)
@@ -102,11 +112,11 @@ class Sampler:
         view = scanner.field_of_view(batch.image[cut])
         batch.image[cut] *= view
         batch.masks[cut] *= view
-        self._label_by_area(batch, ids)
+        first, kept = _choose_sequences(batch, present, lone_share)
+        self._label_by_area(batch, ids, kept)
         odd = chance(ids, 0.035)
         batch.image[odd] = anatomy.not_a_brain(batch.image[odd])
         batch.masks[odd], batch.known[odd], batch.labels[odd], batch.brain_mri[odd] = 0, 1, True, 0
-        first, kept = _choose_sequences(batch, present, lone_share)
         batch.image[kept] = scanner.rescan(batch.image[kept][:, None])[:, 0]
         _keep_sequences(batch, first, kept, named & ~odd)
         return batch
@@ -179,8 +189,9 @@ class Sampler:
             if not (pool.any() and at.any()):
                 continue
             donors = self._donors(ids[at], pool)
-            donor = self._read(atlas.cut(donors, donors >= 0, varied=True, centered=True))
-            shift = torch.randint(-35, 36, (2,)).tolist()
+            side = batch.image.shape[-1]
+            donor = self._read(atlas.cut(donors, donors >= 0, side, varied=True, centered=True))
+            shift = torch.randint(-side // 5, side // 5, (2,)).tolist()
             image, masks, known = (
                 part.roll(shift, (2, 3)) for part in (donor.image, donor.masks, donor.known)
             )
@@ -215,14 +226,16 @@ class Sampler:
             batch.image[at], batch.masks[at, BRAIN, None], head[:, T1, None], masks[:, BRAIN, None]
         )
 
-    def _label_by_area(self, batch: Batch, ids: Tensor) -> None:
-        area = batch.masks[:, WHOLE].sum((1, 2))
+    def _label_by_area(self, batch: Batch, ids: Tensor, kept: Tensor) -> None:
+        whole, core = batch.masks[:, [WHOLE, CORE]].sum((2, 3)).T
+        # Edema barely shows without T2 or FLAIR.
+        area = torch.where(kept[:, [T2, FLAIR]].any(1), whole, core.maximum(whole / 6))
         tumor_slice = self._is[Kind.TUMOR_SLICE][ids]
         outlined = self._outlined[ids] | self._healthy[ids]
         doubtful = outlined & (area < torch.where(tumor_slice, 10, _PLAIN_TUMOR_PIXELS))
         batch.labels[doubtful] = True
         if self._no_tumor.any():
-            batch.labels[doubtful & (area == 0) & ~tumor_slice] = self._no_tumor
+            batch.labels[doubtful & (whole == 0) & ~tumor_slice] = self._no_tumor
 
 
 def _choose_sequences(batch: Batch, present: Tensor, lone_share: float) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The training loop: seeded, resumable, and on a GPU when there is one."""
 
 import math
+import shutil
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from neuroserve_server.imaging.grid import CANVAS_PIXELS
 from neuroserve_training.cnn.batches import Batch, Sampler
 from neuroserve_training.cnn.loss import total_loss
 from neuroserve_training.cnn.network import Network
@@ -19,6 +21,8 @@ from neuroserve_training.example import Example
 _STEPS_PER_DRAW = 4  # batches are made several at a time, which keeps a GPU busy
 _CHECKPOINT_STEPS = {"cuda": 1000, "cpu": 100}
 _COMPILE_FROM_STEPS = 2000
+_CROP_PIXELS = 128  # a step on crops takes less than half the time
+_CROPPED_SHARE = 0.7  # of the steps; the last ones see whole slices, as the server does
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Schedule:
     def rate_at(self, step: int) -> float:
         warm = min(1.0, (step + 1) / (0.03 * self.steps))
         return self.learning_rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / self.steps))
+
+    def side_at(self, step: int) -> int:
+        return _CROP_PIXELS if step < _CROPPED_SHARE * self.steps else CANVAS_PIXELS
 
 
 def train(
@@ -65,14 +72,17 @@ def train(
             outputs = network(batch.image.contiguous(memory_format=torch.channels_last))
         return total_loss(outputs, batch)
 
-    compiled = on_gpu and schedule.steps >= _COMPILE_FROM_STEPS
-    forward = torch.compile(loss_of) if compiled else loss_of
-    sampler = Sampler(examples, labels, device) if step < schedule.steps else None
+    compiled = schedule.steps >= _COMPILE_FROM_STEPS and bool(shutil.which("g++"))
+    forward = torch.compile(loss_of) if compiled and on_gpu else loss_of
+    sampler = (
+        Sampler(examples, labels, device, compiled=compiled) if step < schedule.steps else None
+    )
     saved_at = step
     while sampler and step < schedule.steps:
         torch.manual_seed(schedule.seed * 10**7 + step)
         count = schedule.batch_size * min(_STEPS_PER_DRAW, schedule.steps - step)
-        for batch in sampler.varied(count).split(schedule.batch_size):
+        side = CANVAS_PIXELS if on_gpu else schedule.side_at(step)
+        for batch in sampler.varied(count, side).split(schedule.batch_size):
             for group in optimizer.param_groups:
                 group["lr"] = schedule.rate_at(step)
             loss = forward(batch)
