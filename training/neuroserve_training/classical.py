@@ -10,7 +10,8 @@ from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
 
 from neuroserve_server.models.sessions import Session
 from neuroserve_training.cnn.export import IR_VERSION, OPSET
@@ -30,14 +31,17 @@ class Exported:
     answers: Rows  # to the rows that it was checked on
 
 
-def _svm(**options: Any) -> CalibratedClassifierCV:
+def _calibrated(svm: SVC | LinearSVC) -> CalibratedClassifierCV:
     """Sigmoid calibration exports exactly; isotonic does not, and says nothing."""
-    return CalibratedClassifierCV(SVC(**options), cv=CALIBRATION_FOLDS, ensemble=False)
+    return CalibratedClassifierCV(svm, cv=CALIBRATION_FOLDS, ensemble=False)
 
 
 def fit_members(embeddings: Rows, labels: NDArray[np.intp], check: Rows) -> dict[str, Exported]:
     # Distance weights export wrongly too.
-    members = {"svm": _svm(), "knn": KNeighborsClassifier(_NEIGHBORS, algorithm="brute")}
+    members = {
+        "svm": _calibrated(SVC()),
+        "knn": KNeighborsClassifier(_NEIGHBORS, algorithm="brute"),
+    }
     return {name: export(name, m.fit(embeddings, labels), check) for name, m in members.items()}
 
 
@@ -47,8 +51,9 @@ def fit_neighbors(embeddings: Rows, check: Rows) -> Exported:
 
 
 def fit_stack(votes: Rows, labels: NDArray[np.intp]) -> Exported:
-    """A soft margin, so that it weighs all members and not the one that luck favors."""
-    return export("stack", _svm(kernel="linear", C=0.05).fit(votes, labels), votes)
+    """For classes that are equally common. A soft margin makes it weigh every member."""
+    weights = compute_sample_weight("balanced", labels)
+    return export("stack", _calibrated(LinearSVC(C=0.005)).fit(votes, labels, weights), votes)
 
 
 def fit_grade(features: Rows, is_high: NDArray[np.bool_]) -> Exported:

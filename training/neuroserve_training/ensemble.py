@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from neuroserve_server.classify.ensemble import stack_features
 from neuroserve_server.classify.grade import grade_features
 from neuroserve_server.imaging.regions import CORE, ENHANCING
 from neuroserve_server.models.labels import NO_TUMOR
@@ -39,7 +40,7 @@ class Members:
     files: dict[str, bytes]
     names: list[str]
     truth: NDArray[np.intp]
-    votes: NDArray[np.float32]
+    votes: list[NDArray[np.float32]]
     neighbor_distance: NDArray[np.float32]
     brain_mri: NDArray[np.float64]
 
@@ -69,7 +70,7 @@ def fit_members(
         | {f"{name}.onnx": voter.onnx for name, voter in voters.items()},
         names=[CNN_MEMBER, *voters],
         truth=_truth(unseen, labels),
-        votes=np.hstack([[r.label for r in readings], *(v.answers for v in voters.values())]),
+        votes=[np.array([r.label for r in readings]), *(v.answers for v in voters.values())],
         neighbor_distance=neighbors.answers.mean(1),
         brain_mri=np.array([reading.brain_mri for reading in readings]),
     )
@@ -77,7 +78,7 @@ def fit_members(
 
 def fit_decision(members: Members, labels: list[str]) -> tuple[dict[str, bytes], Thresholds]:
     """The calibrated stack and the abstention, from patients that `members` did not see."""
-    stack = classical.fit_stack(members.votes, members.truth)
+    stack = classical.fit_stack(stack_features(members.votes), members.truth)
     sure = 0.0
     if NO_TUMOR in labels:
         healthy = labels.index(NO_TUMOR)

@@ -22,12 +22,17 @@ class Ballot:
         return self.votes[-1]  # type: ignore[no-any-return]
 
 
+def stack_features(votes: list[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """Logarithms, which tell a sure vote from a nearly sure one."""
+    return np.log(np.hstack(votes) + 0.005, dtype=np.float32)
+
+
 def vote(readings: list[Reading], bundle: Bundle) -> list[Ballot]:
     embeddings = np.array([reading.embedding for reading in readings], np.float32)
     votes = {name: member.last_output(embeddings) for name, member in bundle.members.items()}
     votes[CNN_MEMBER] = np.array([reading.label for reading in readings], np.float32)
     members = [votes[name] for name in bundle.manifest.members]
-    stacked = np.stack([*members, bundle.stack.last_output(np.hstack(members))], 1)
+    stacked = np.stack([*members, bundle.stack.last_output(stack_features(members))], 1)
     distances = bundle.neighbors.last_output(embeddings).mean(1).tolist()
     return [Ballot(*pair) for pair in zip(stacked, distances, strict=True)]
 
