@@ -67,6 +67,14 @@ class AsyncClient:
 
         return await self._retrying(attempt, options.get("timeout"))
 
+    async def report_not_analyzed(
+        self, case: Source, reason: str, **options: Unpack[wire.SegmentOptions]
+    ) -> pb.ReportNotAnalyzedResponse:
+        request = (await asyncio.to_thread(wire.Request, case, options)).not_analyzed(reason)
+        return await self._retrying(
+            lambda left: self._stub.ReportNotAnalyzed(request, timeout=left), options.get("timeout")
+        )
+
     async def models(self) -> list[pb.Model]:
         async def attempt(timeout: float) -> list[pb.Model]:
             answer = await self._stub.ListModels(pb.ListModelsRequest(), timeout=timeout)

@@ -68,6 +68,15 @@ class Client:
 
         return self._retrying(attempt, options.get("timeout"))
 
+    def report_not_analyzed(
+        self, case: Source, reason: str, **options: Unpack[wire.SegmentOptions]
+    ) -> pb.ReportNotAnalyzedResponse:
+        """The DICOM SR for a brain MR study that `segment` refused."""
+        request = wire.Request(case, options).not_analyzed(reason)
+        return self._retrying(
+            lambda left: self._stub.ReportNotAnalyzed(request, timeout=left), options.get("timeout")
+        )
+
     def models(self) -> list[pb.Model]:
         def attempt(timeout: float) -> list[pb.Model]:
             return list(self._stub.ListModels(pb.ListModelsRequest(), timeout=timeout).models)

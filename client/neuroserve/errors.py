@@ -2,6 +2,8 @@
 
 import grpc
 
+REFUSALS = ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED")  # the same case would get the same answer
+
 
 class NeuroserveError(Exception):
     """A failure whose text says what to change."""

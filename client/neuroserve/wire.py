@@ -8,10 +8,12 @@ import grpc
 from neuroserve.errors import CallError
 from neuroserve.inputs import Source, inputs_of, series_choices
 from neuroserve.v1 import service_pb2 as pb
-from neuroserve.v1.transfer_pb2 import Input, OutputKind
+from neuroserve.v1.transfer_pb2 import Input, OutputKind, ReportReference
 
 CHUNK_BYTES = 2**20
 DEFAULT_TIMEOUT_SECONDS = 300.0
+_HEADER_BYTES = 2**17
+_MOST_HEADERS = 100
 
 _Part = TypeVar("_Part", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest)
 OnStage = Callable[[str], None]
@@ -28,7 +30,8 @@ class ClassifyOptions(TypedDict, total=False):
 
 class SegmentOptions(ClassifyOptions, total=False):
     method: str
-    outputs: Iterable[str]  # mask, mask_array, overlay, report
+    outputs: Iterable[str]  # mask, mask_array, overlay, report, dicom_seg, dicom_sr
+    predecessor: ReportReference | None  # the DICOM SR that this one replaces
     on_stage: OnStage  # told each stage of a streamed call as it begins
 
 
@@ -45,6 +48,7 @@ class Request:
             thorough=options.get("thorough", False),
             method=options.get("method", ""),
             series=series_choices(options.get("series", {})),
+            predecessor=options.get("predecessor"),
             outputs=[
                 OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
             ],
@@ -61,6 +65,12 @@ class Request:
             )
             for offset in range(chunk_bytes, len(content), chunk_bytes):
                 yield part(more=content[offset : offset + chunk_bytes])
+
+    def not_analyzed(self, reason: str) -> pb.ReportNotAnalyzedRequest:
+        """With the headers of files from all over the study, few enough for one message."""
+        spread = self.inputs[:: 1 + len(self.inputs) // _MOST_HEADERS]
+        headers = [Input(content=item.content[:_HEADER_BYTES]) for item in spread]
+        return pb.ReportNotAnalyzedRequest(inputs=headers, options=self.options, reason=reason)
 
 
 def as_unary(answer: pb.ClassifyVolumeResponse) -> pb.ClassifyResponse:

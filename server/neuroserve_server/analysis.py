@@ -55,7 +55,7 @@ def _analyze_slices(
         brain_mri=float(np.average([reading.brain_mri for reading in readings], 0, weights)),
         has_lesion=not all(found.is_empty for found in outlines),
         has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
-        gap=None,
+        gap="they are single slices of a study" if study.series[0].uid else None,
     )
     verdict = decide(evidence, bundle.manifest)
     return Findings(bundle, verdict, None, outlines, used, warnings, study, list(study.left_out))

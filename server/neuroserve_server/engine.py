@@ -10,10 +10,10 @@ from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.arrays import ArrayLayout
 from neuroserve_server.formats.decoders import DecoderPool
-from neuroserve_server.formats.dicom import Choices
+from neuroserve_server.formats.dicom import Choices, Provenance, Report
 from neuroserve_server.formats.drawing import palette_png
 from neuroserve_server.formats.reading import Input, read_study
-from neuroserve_server.formats.writing import OutputKind, write_outputs
+from neuroserve_server.formats.writing import Output, OutputKind, report_output, write_outputs
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.limits import Limits
 from neuroserve_server.models.bundle import Bundle
@@ -28,6 +28,11 @@ class Options:
     method: str = ""
     outputs: tuple[OutputKind, ...] = ()
     series: Choices = ()
+    predecessor: Report | None = None
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance((self.method or METHODS[0], self.thorough), self.predecessor)
 
 
 class Engine:
@@ -38,15 +43,27 @@ class Engine:
         self._pool = ThreadPoolExecutor(threads, "slices")
 
     def analyze(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
-        bundle = self.bundles.get(options.model or next(iter(self.bundles)))
-        if bundle is None:
-            raise InputError(f"There is no such model. Use one of: {', '.join(self.bundles)}.")
+        bundle = self._bundle(options)
         if options.method not in ("", *METHODS):
             raise InputError(f"There is no such method. Use one of: {', '.join(METHODS)}.")
         trace.begin(Stage.DECODE)
         study = read_study(inputs, self.limits, self._decoders, options.series)
         reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
         return analyze(study, bundle, reader)
+
+    def report_not_analyzed(self, inputs: list[Input], reason: str, options: Options) -> Output:
+        from neuroserve_server.formats.dicom.results import report_not_analyzed  # noqa: PLC0415
+
+        files, bundle = [item.content for item in inputs], self._bundle(options)
+        return report_output(
+            report_not_analyzed(files, reason, options.predecessor, bundle, self.limits)
+        )
+
+    def _bundle(self, options: Options) -> Bundle:
+        bundle = self.bundles.get(options.model or next(iter(self.bundles)))
+        if bundle is None:
+            raise InputError(f"There is no such model. Use one of: {', '.join(self.bundles)}.")
+        return bundle
 
     def warm_up(self) -> None:
         """Take a picture and a study through each model, so that no caller pays for first use."""

@@ -12,7 +12,11 @@ from neuroserve.cli.records import Record, classification_record, measurements_r
 from neuroserve.cli.results import save_outputs
 from neuroserve.cli.tables import show_findings
 from neuroserve.client import Client
+from neuroserve.errors import REFUSALS, CallError
 from neuroserve.wire import DEFAULT_TIMEOUT_SECONDS
+
+_OUTPUTS = ("mask", "overlay", "report")
+_DICOM_OUTPUTS = ("dicom_seg", "dicom_sr")
 
 Paths = Annotated[
     list[str],
@@ -64,18 +68,27 @@ def segment(
 
     def work(case: Case, status: Status) -> Record:
         status("sending")
-        answer = client.segment(
-            case,
-            sequence=sequence,
-            series=choices,
-            thorough=thorough,
-            model=model,
-            method=method,
-            outputs=("mask", "overlay", "report"),
-            on_stage=status,
-        )
+        try:
+            answer = client.segment(
+                case,
+                sequence=sequence,
+                series=choices,
+                thorough=thorough,
+                model=model,
+                method=method,
+                outputs=_OUTPUTS + (_DICOM_OUTPUTS if case.is_dicom else ()),
+                on_stage=status,
+            )
+        except CallError as error:
+            if not case.is_dicom or error.code.name not in REFUSALS:
+                raise
+            try:
+                report = client.report_not_analyzed(case, str(error), model=model).report
+            except CallError:  # it is no brain MR study
+                raise error from None
+            return {"error": case.with_file_names(str(error))} | save_outputs([report], case, out)
         found = classification_record(answer, case) | measurements_record(answer.measurements)
-        return found | save_outputs(answer, case, out)
+        return found | save_outputs(answer.outputs, case, out)
 
     with Client(server, timeout=timeout) as client:
         run_batch(find_all(paths), work, None if json else show_findings)

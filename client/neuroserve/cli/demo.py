@@ -32,7 +32,7 @@ def demo(
     (case,) = find_cases(str(folder))
     with Client(server) as client:
         answer = client.segment(case, outputs=("mask", "overlay", "report"))
-    paths = save_outputs(answer, case, out)
+    paths = save_outputs(answer.outputs, case, out)
     found = classification_record(answer, case) | measurements_record(answer.measurements)
     show_findings([{"input": case.path} | found | paths])
     print(f"\nPicture: {paths['overlay']}\nReport:  {paths['report']}")

@@ -31,6 +31,7 @@ class Options(_message.Message):
     METHOD_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
+    PREDECESSOR_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels; empty for the default."""
     thorough: _builtins.bool
@@ -45,6 +46,10 @@ class Options(_message.Message):
     def series(self) -> _containers.RepeatedCompositeFieldContainer[_transfer_pb2.SeriesChoice]:
         """For a DICOM study: overrides the server's choice of series."""
 
+    @_builtins.property
+    def predecessor(self) -> _transfer_pb2.ReportReference:
+        """For a DICOM SR: the earlier report that it replaces."""
+
     def __init__(
         self,
         *,
@@ -53,10 +58,11 @@ class Options(_message.Message):
         method: _builtins.str = ...,
         outputs: _abc.Iterable[_transfer_pb2.OutputKind.ValueType] | None = ...,
         series: _abc.Iterable[_transfer_pb2.SeriesChoice] | None = ...,
+        predecessor: _transfer_pb2.ReportReference | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["predecessor", b"predecessor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "series", b"series", "thorough", b"thorough"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "predecessor", b"predecessor", "series", b"series", "thorough", b"thorough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -365,6 +371,64 @@ class SegmentVolumeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
 Global___SegmentVolumeResponse: _TypeAlias = SegmentVolumeResponse  # noqa: Y015
+
+@_typing.final
+class ReportNotAnalyzedRequest(_message.Message):
+    """A DICOM study that Segment refused or failed on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUTS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """Why it was not analyzed, such as the text of the refusal."""
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedCompositeFieldContainer[_transfer_pb2.Input]:
+        """An instance of each series. Each may be cut off after its header."""
+
+    @_builtins.property
+    def options(self) -> Global___Options:
+        """Only `model` and `predecessor` count."""
+
+    def __init__(
+        self,
+        *,
+        inputs: _abc.Iterable[_transfer_pb2.Input] | None = ...,
+        options: Global___Options | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "options", b"options", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportNotAnalyzedRequest: _TypeAlias = ReportNotAnalyzedRequest  # noqa: Y015
+
+@_typing.final
+class ReportNotAnalyzedResponse(_message.Message):
+    """The report. A study without brain MR gets INVALID_ARGUMENT instead."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def report(self) -> _transfer_pb2.Output:
+        """A DICOM SR."""
+
+    def __init__(
+        self,
+        *,
+        report: _transfer_pb2.Output | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportNotAnalyzedResponse: _TypeAlias = ReportNotAnalyzedResponse  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):

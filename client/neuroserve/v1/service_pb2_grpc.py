@@ -55,6 +55,11 @@ class NeuroserveServiceStub:
                 request_serializer=neuroserve_dot_v1_dot_service__pb2.SegmentVolumeRequest.SerializeToString,
                 response_deserializer=neuroserve_dot_v1_dot_service__pb2.SegmentVolumeResponse.FromString,
                 _registered_method=True)
+        self.ReportNotAnalyzed = channel.unary_unary(
+                '/neuroserve.v1.NeuroserveService/ReportNotAnalyzed',
+                request_serializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.SerializeToString,
+                response_deserializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/neuroserve.v1.NeuroserveService/ListModels',
                 request_serializer=neuroserve_dot_v1_dot_service__pb2.ListModelsRequest.SerializeToString,
@@ -94,6 +99,13 @@ class NeuroserveServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReportNotAnalyzed(self, request, context):
+        """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """Describes the models that this server has loaded.
         """
@@ -123,6 +135,11 @@ def add_NeuroserveServiceServicer_to_server(servicer, server):
                     servicer.SegmentVolume,
                     request_deserializer=neuroserve_dot_v1_dot_service__pb2.SegmentVolumeRequest.FromString,
                     response_serializer=neuroserve_dot_v1_dot_service__pb2.SegmentVolumeResponse.SerializeToString,
+            ),
+            'ReportNotAnalyzed': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportNotAnalyzed,
+                    request_deserializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.FromString,
+                    response_serializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -239,6 +256,33 @@ class NeuroserveService:
             '/neuroserve.v1.NeuroserveService/SegmentVolume',
             neuroserve_dot_v1_dot_service__pb2.SegmentVolumeRequest.SerializeToString,
             neuroserve_dot_v1_dot_service__pb2.SegmentVolumeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportNotAnalyzed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuroserve.v1.NeuroserveService/ReportNotAnalyzed',
+            neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.SerializeToString,
+            neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.FromString,
             options,
             channel_credentials,
             insecure,

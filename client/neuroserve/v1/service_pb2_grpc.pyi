@@ -41,6 +41,8 @@ class NeuroserveServiceStub:
     """Classifies, outlines and measures a case that fits in one message."""
     SegmentVolume: _grpc.StreamStreamMultiCallable[_service_pb2.SegmentVolumeRequest, _service_pb2.SegmentVolumeResponse]
     """Classifies, outlines and measures a case sent in chunks, and answers in chunks."""
+    ReportNotAnalyzed: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReportNotAnalyzedRequest, _service_pb2.ReportNotAnalyzedResponse]
+    """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListModelsRequest, _service_pb2.ListModelsResponse]
     """Describes the models that this server has loaded."""
 
@@ -57,6 +59,8 @@ class NeuroserveServiceAsyncStub(NeuroserveServiceStub):
     """Classifies, outlines and measures a case that fits in one message."""
     SegmentVolume: _aio.StreamStreamMultiCallable[_service_pb2.SegmentVolumeRequest, _service_pb2.SegmentVolumeResponse]  # type: ignore[assignment]
     """Classifies, outlines and measures a case sent in chunks, and answers in chunks."""
+    ReportNotAnalyzed: _aio.UnaryUnaryMultiCallable[_service_pb2.ReportNotAnalyzedRequest, _service_pb2.ReportNotAnalyzedResponse]  # type: ignore[assignment]
+    """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
     ListModels: _aio.UnaryUnaryMultiCallable[_service_pb2.ListModelsRequest, _service_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Describes the models that this server has loaded."""
 
@@ -94,6 +98,14 @@ class NeuroserveServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.SegmentVolumeResponse], _abc.AsyncIterator[_service_pb2.SegmentVolumeResponse]]:
         """Classifies, outlines and measures a case sent in chunks, and answers in chunks."""
+
+    @_abc_1.abstractmethod
+    def ReportNotAnalyzed(
+        self,
+        request: _service_pb2.ReportNotAnalyzedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ReportNotAnalyzedResponse, _abc.Awaitable[_service_pb2.ReportNotAnalyzedResponse]]:
+        """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
 
     @_abc_1.abstractmethod
     def ListModels(

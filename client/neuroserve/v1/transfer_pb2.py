@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cneuroserve/v1/transfer.proto\x12\rneuroserve.v1\"n\n\x05Input\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\x12)\n\x05\x61rray\x18\x03 \x01(\x0b\x32\x1a.neuroserve.v1.ArrayLayout\"I\n\x0cSeriesChoice\x12\x0e\n\x06series\x18\x01 \x01(\t\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\"\\\n\x0b\x41rrayLayout\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x11\n\tdata_type\x18\x02 \x01(\t\x12\x12\n\nspacing_mm\x18\x03 \x03(\x01\x12\x17\n\x0findex_to_lps_mm\x18\x04 \x03(\x01\"_\n\x06Output\x12\'\n\x04kind\x18\x01 \x01(\x0e\x32\x19.neuroserve.v1.OutputKind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\r\n\x05shape\x18\x04 \x03(\r\"\x19\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\"\xb9\x01\n\x08\x43\x61llInfo\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12@\n\rstage_seconds\x18\x04 \x03(\x0b\x32).neuroserve.v1.CallInfo.StageSecondsEntry\x1a\x33\n\x11StageSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*l\n\x08Sequence\x12\x18\n\x14SEQUENCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSEQUENCE_T1\x10\x01\x12\x10\n\x0cSEQUENCE_T1C\x10\x02\x12\x0f\n\x0bSEQUENCE_T2\x10\x03\x12\x12\n\x0eSEQUENCE_FLAIR\x10\x04*\x8c\x01\n\nOutputKind\x12\x1b\n\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTPUT_KIND_MASK\x10\x01\x12\x1a\n\x16OUTPUT_KIND_MASK_ARRAY\x10\x02\x12\x17\n\x13OUTPUT_KIND_OVERLAY\x10\x03\x12\x16\n\x12OUTPUT_KIND_REPORT\x10\x04\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cneuroserve/v1/transfer.proto\x12\rneuroserve.v1\"n\n\x05Input\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\x12)\n\x05\x61rray\x18\x03 \x01(\x0b\x32\x1a.neuroserve.v1.ArrayLayout\"I\n\x0cSeriesChoice\x12\x0e\n\x06series\x18\x01 \x01(\t\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\"H\n\x0fReportReference\x12\x1b\n\x13series_instance_uid\x18\x01 \x01(\t\x12\x18\n\x10sop_instance_uid\x18\x02 \x01(\t\"\\\n\x0b\x41rrayLayout\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x11\n\tdata_type\x18\x02 \x01(\t\x12\x12\n\nspacing_mm\x18\x03 \x03(\x01\x12\x17\n\x0findex_to_lps_mm\x18\x04 \x03(\x01\"_\n\x06Output\x12\'\n\x04kind\x18\x01 \x01(\x0e\x32\x19.neuroserve.v1.OutputKind\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\x12\r\n\x05shape\x18\x04 \x03(\r\"\x19\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\"\xb9\x01\n\x08\x43\x61llInfo\x12\r\n\x05model\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\x10\n\x08warnings\x18\x03 \x03(\t\x12@\n\rstage_seconds\x18\x04 \x03(\x0b\x32).neuroserve.v1.CallInfo.StageSecondsEntry\x1a\x33\n\x11StageSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*l\n\x08Sequence\x12\x18\n\x14SEQUENCE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSEQUENCE_T1\x10\x01\x12\x10\n\x0cSEQUENCE_T1C\x10\x02\x12\x0f\n\x0bSEQUENCE_T2\x10\x03\x12\x12\n\x0eSEQUENCE_FLAIR\x10\x04*\xc1\x01\n\nOutputKind\x12\x1b\n\x17OUTPUT_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTPUT_KIND_MASK\x10\x01\x12\x1a\n\x16OUTPUT_KIND_MASK_ARRAY\x10\x02\x12\x17\n\x13OUTPUT_KIND_OVERLAY\x10\x03\x12\x16\n\x12OUTPUT_KIND_REPORT\x10\x04\x12\x19\n\x15OUTPUT_KIND_DICOM_SEG\x10\x05\x12\x18\n\x14OUTPUT_KIND_DICOM_SR\x10\x06\x42\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,22 +34,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
   _globals['_CALLINFO_STAGESECONDSENTRY']._loaded_options = None
   _globals['_CALLINFO_STAGESECONDSENTRY']._serialized_options = b'8\001'
-  _globals['_SEQUENCE']._serialized_start=640
-  _globals['_SEQUENCE']._serialized_end=748
-  _globals['_OUTPUTKIND']._serialized_start=751
-  _globals['_OUTPUTKIND']._serialized_end=891
+  _globals['_SEQUENCE']._serialized_start=714
+  _globals['_SEQUENCE']._serialized_end=822
+  _globals['_OUTPUTKIND']._serialized_start=825
+  _globals['_OUTPUTKIND']._serialized_end=1018
   _globals['_INPUT']._serialized_start=47
   _globals['_INPUT']._serialized_end=157
   _globals['_SERIESCHOICE']._serialized_start=159
   _globals['_SERIESCHOICE']._serialized_end=232
-  _globals['_ARRAYLAYOUT']._serialized_start=234
-  _globals['_ARRAYLAYOUT']._serialized_end=326
-  _globals['_OUTPUT']._serialized_start=328
-  _globals['_OUTPUT']._serialized_end=423
-  _globals['_PROGRESS']._serialized_start=425
-  _globals['_PROGRESS']._serialized_end=450
-  _globals['_CALLINFO']._serialized_start=453
-  _globals['_CALLINFO']._serialized_end=638
-  _globals['_CALLINFO_STAGESECONDSENTRY']._serialized_start=587
-  _globals['_CALLINFO_STAGESECONDSENTRY']._serialized_end=638
+  _globals['_REPORTREFERENCE']._serialized_start=234
+  _globals['_REPORTREFERENCE']._serialized_end=306
+  _globals['_ARRAYLAYOUT']._serialized_start=308
+  _globals['_ARRAYLAYOUT']._serialized_end=400
+  _globals['_OUTPUT']._serialized_start=402
+  _globals['_OUTPUT']._serialized_end=497
+  _globals['_PROGRESS']._serialized_start=499
+  _globals['_PROGRESS']._serialized_end=524
+  _globals['_CALLINFO']._serialized_start=527
+  _globals['_CALLINFO']._serialized_end=712
+  _globals['_CALLINFO_STAGESECONDSENTRY']._serialized_start=661
+  _globals['_CALLINFO_STAGESECONDSENTRY']._serialized_end=712
 # @@protoc_insertion_point(module_scope)

@@ -67,6 +67,10 @@ class _OutputKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OutputKind
     """A PNG of the outlines on the scan."""
     OUTPUT_KIND_REPORT: _OutputKind.ValueType  # 4
     """A self-contained HTML report."""
+    OUTPUT_KIND_DICOM_SEG: _OutputKind.ValueType  # 5
+    """For DICOM input: a Segmentation on the source's grid, unless nothing is outlined."""
+    OUTPUT_KIND_DICOM_SR: _OutputKind.ValueType  # 6
+    """For DICOM input: a Comprehensive 3D SR (TID 1500) that refers to the Segmentation."""
 
 class OutputKind(_OutputKind, metaclass=_OutputKindEnumTypeWrapper):
     """What a call can send back besides its summary."""
@@ -81,6 +85,10 @@ OUTPUT_KIND_OVERLAY: OutputKind.ValueType  # 3
 """A PNG of the outlines on the scan."""
 OUTPUT_KIND_REPORT: OutputKind.ValueType  # 4
 """A self-contained HTML report."""
+OUTPUT_KIND_DICOM_SEG: OutputKind.ValueType  # 5
+"""For DICOM input: a Segmentation on the source's grid, unless nothing is outlined."""
+OUTPUT_KIND_DICOM_SR: OutputKind.ValueType  # 6
+"""For DICOM input: a Comprehensive 3D SR (TID 1500) that refers to the Segmentation."""
 Global___OutputKind: _TypeAlias = OutputKind  # noqa: Y015
 
 @_typing.final
@@ -140,6 +148,32 @@ class SeriesChoice(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SeriesChoice: _TypeAlias = SeriesChoice  # noqa: Y015
+
+@_typing.final
+class ReportReference(_message.Message):
+    """A DICOM SR in the same study."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERIES_INSTANCE_UID_FIELD_NUMBER: _builtins.int
+    SOP_INSTANCE_UID_FIELD_NUMBER: _builtins.int
+    series_instance_uid: _builtins.str
+    """Its Series Instance UID."""
+    sop_instance_uid: _builtins.str
+    """Its SOP Instance UID."""
+    def __init__(
+        self,
+        *,
+        series_instance_uid: _builtins.str = ...,
+        sop_instance_uid: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["series_instance_uid", b"series_instance_uid", "sop_instance_uid", b"sop_instance_uid"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportReference: _TypeAlias = ReportReference  # noqa: Y015
 
 @_typing.final
 class ArrayLayout(_message.Message):

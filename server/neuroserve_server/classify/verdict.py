@@ -8,6 +8,8 @@ from neuroserve_server.classify.ensemble import Ballot
 from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
 from neuroserve_server.models.manifest import Manifest
 
+NOT_BRAIN_MRI = "This does not look like an MRI of the brain."
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -46,7 +48,7 @@ def _reason_to_abstain(evidence: Evidence, manifest: Manifest) -> str | None:
     limits, ballot = manifest.thresholds, evidence.ballot
     second, first = np.argsort(ballot.probabilities, kind="stable")[-2:]
     if evidence.brain_mri < limits.brain_mri_probability:
-        return "This does not look like an MRI of the brain."
+        return NOT_BRAIN_MRI
     if ballot.neighbor_distance > limits.neighbor_distance:
         return "This scan is unlike those that the model was trained on."
     if manifest.labels[first] == NO_TUMOR:

@@ -1,5 +1,6 @@
 """Between wire messages and the server's own types."""
 
+import re
 from dataclasses import asdict
 
 from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
@@ -8,6 +9,7 @@ from neuroserve_server.engine import Options
 from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.arrays import ArrayLayout
+from neuroserve_server.formats.dicom import Report
 from neuroserve_server.formats.reading import FORMATS, Input
 from neuroserve_server.formats.writing import Output, OutputKind
 from neuroserve_server.imaging.measurements import Lesion, Measurements, Side
@@ -43,7 +45,17 @@ def options_of(message: service_pb2.Options) -> Options:
         raise InputError("An output kind is not one that this server knows.")
     outputs = tuple(_OUTPUTS[kind] for kind in message.outputs)
     series = tuple((choice.series, _sequence(choice.sequence)) for choice in message.series)
-    return Options(message.model, message.thorough, message.method, outputs, series=series)
+    earlier = _report(message.predecessor) if message.HasField("predecessor") else None
+    return Options(
+        message.model, message.thorough, message.method, outputs, series=series, predecessor=earlier
+    )
+
+
+def _report(message: transfer_pb2.ReportReference) -> Report:
+    uids = (message.series_instance_uid, message.sop_instance_uid)
+    if not all(re.fullmatch(r"[0-9.]{1,64}", uid) for uid in uids):
+        raise InputError("A predecessor needs its series and instance UID.")
+    return Report(*uids)
 
 
 def output_message(output: Output, first_bytes: int | None = None) -> transfer_pb2.Output:

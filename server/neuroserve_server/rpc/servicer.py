@@ -72,6 +72,14 @@ class Servicer(NeuroserveServiceServicer):
                         yield pb.SegmentVolumeResponse(output=chunk)
             yield pb.SegmentVolumeResponse(summary=answer)
 
+    def ReportNotAnalyzed(
+        self, request: pb.ReportNotAnalyzedRequest, context: ServicerContext
+    ) -> pb.ReportNotAnalyzedResponse:
+        with call("ReportNotAnalyzed", context) as trace, self._whole(request) as case:
+            with self._turn(case, trace):
+                report = self._engine.report_not_analyzed(case.inputs, request.reason, case.options)
+            return pb.ReportNotAnalyzedResponse(report=converters.output_message(report))
+
     def ListModels(
         self, request: pb.ListModelsRequest, context: ServicerContext
     ) -> pb.ListModelsResponse:
@@ -81,7 +89,9 @@ class Servicer(NeuroserveServiceServicer):
             )
 
     @contextmanager
-    def _whole(self, request: pb.ClassifyRequest | pb.SegmentRequest) -> Iterator[Case]:
+    def _whole(
+        self, request: pb.ClassifyRequest | pb.SegmentRequest | pb.ReportNotAnalyzedRequest
+    ) -> Iterator[Case]:
         streams.check_count(len(request.inputs), self._engine.limits)
         inputs = [converters.input_of(message) for message in request.inputs]
         with self._admission.place(_size_bytes(inputs)):
@@ -113,7 +123,8 @@ class Servicer(NeuroserveServiceServicer):
         with self._turn(case, trace):
             findings = self._engine.analyze(case.inputs, case.options, trace)
             default = OutputKind.MASK_ARRAY if case.inputs[0].array else OutputKind.MASK
-            outputs = list(write_outputs(findings, case.options.outputs or [default]))
+            kinds = case.options.outputs or [default]
+            outputs = list(write_outputs(findings, kinds, case.options.provenance))
             measurements = converters.measurements(findings.measurements)
         answer = pb.SegmentResponse(
             classification=converters.classification(findings),

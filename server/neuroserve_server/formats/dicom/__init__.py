@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from dataclasses import dataclass
 
 from neuroserve_server.imaging.study import Sequence
 
@@ -18,3 +19,17 @@ warnings.filterwarnings("ignore", module=rf"pydicom|highdicom|{__name__}")
 def is_dicom(content: bytes) -> bool:
     """A Part 10 file, or one without a preamble, which opens with an early tag of group 2 or 8."""
     return content[128:132] == b"DICM" or bool(re.match(rb"(?s)[\x02\x08]\0.\0", content))
+
+
+@dataclass(frozen=True)
+class Report:
+    series_instance_uid: str
+    sop_instance_uid: str
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a result depends on besides its images and its model."""
+
+    settings: tuple[object, ...]
+    predecessor: Report | None

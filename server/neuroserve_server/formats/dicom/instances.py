@@ -10,7 +10,7 @@ from typing import Any
 
 from pydicom import Dataset, config, dcmread, uid
 from pydicom.dataelem import RawDataElement
-from pydicom.filereader import read_dataset
+from pydicom.filereader import read_dataset, read_partial
 from pydicom.multival import MultiValue
 
 from neuroserve_server.errors import InputError, NeuroserveError, TooLargeError
@@ -28,6 +28,7 @@ MR_IMAGE_CLASSES = (
 _NOT_SCANS = ("SEG", "RTDOSE")  # they have pixels all the same
 _PIXEL_DATA = 0x7FE00010
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_PAST_IDENTITY = 0x00210000
 _META_START = 132
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 
@@ -99,6 +100,14 @@ def read_images(contents: list[bytes], limits: Limits) -> tuple[list[Instance], 
     return images, left_out
 
 
+def read_header(file_number: int, content: bytes, limits: Limits) -> Instance:
+    """As far as the patient, study and series, whatever follows."""
+    with parsing(file_number):
+        _inflated_bytes(content, limits.max_case_bytes)
+        header = read_partial(io.BytesIO(content), lambda tag, *_: tag > _PAST_IDENTITY, force=True)
+        return instance_of(file_number, header, content)
+
+
 def instance_of(file_number: int, dataset: Dataset, content: bytes) -> Instance:
     study_uid, series_uid, sop_uid = (text(dataset, keyword) for keyword in _UIDS)
     if not (study_uid and series_uid and sop_uid):
@@ -163,7 +172,7 @@ def _inflated_bytes(content: bytes, room: int) -> int:
     return size
 
 
-def _sop_class(dataset: Dataset) -> uid.UID:
+def sop_class(dataset: Dataset) -> uid.UID:
     # The file meta comes first, since a cut can fall inside the data set's own copy.
     return uid.UID(
         text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
@@ -171,14 +180,14 @@ def _sop_class(dataset: Dataset) -> uid.UID:
 
 
 def _kind(dataset: Dataset) -> str:
-    sop_class = _sop_class(dataset)
-    return sop_class.name if sop_class.keyword else "an unknown kind of object"
+    kind = sop_class(dataset)
+    return kind.name if kind.keyword else "an unknown kind of object"
 
 
 def _is_image(dataset: Dataset) -> bool:
     pixels = dataset.get_item(_PIXEL_DATA)
     if pixels is None or not pixels.value:
-        if _sop_class(dataset) in MR_IMAGE_CLASSES or not len(dataset):
+        if sop_class(dataset) in MR_IMAGE_CLASSES or not len(dataset):
             raise InputError(
                 "It has no pixels: it is truncated, or only a header. Export it again."
             )
