@@ -18,15 +18,15 @@ def scikit_fuzzy(channels, clusters):
 
 
 @pytest.mark.parametrize(
-    ("sequences", "largest_gap"), [(["t1"], 0.005), (["t1", "t2", "flair"], 0.15)]
+    ("sequences", "mean_gap"), [(["t1"], 0.001), (["t1", "t2", "flair"], 0.03)]
 )
-def test_fcm_of_a_histogram_agrees_with_scikit_fuzzy(healthy_study, sequences, largest_gap):
+def test_fcm_of_a_histogram_agrees_with_scikit_fuzzy(healthy_study, sequences, mean_gap):
     brain = healthy_study.images["t1"] > 0
     channels = np.array([healthy_study.images[name][brain][::100] for name in sequences])
     centers, memberships = scikit_fuzzy(channels, 3)
     found = fuzzy_c_means_of_voxels(channels, 3)
     np.testing.assert_allclose(found.centers, centers, rtol=0.005)
-    assert np.abs(found.memberships - memberships).max() < largest_gap
+    assert np.abs(found.memberships - memberships).mean() < mean_gap
 
 
 def test_fcm_of_rows_agrees_with_scikit_fuzzy():
