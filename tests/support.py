@@ -9,11 +9,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.parse import urlsplit
 
 import nibabel as nib
 import numpy as np
@@ -63,8 +64,17 @@ class Server:
     metrics_url: str
     log: list
 
+    def get(self, path):
+        with closing(HTTPConnection(urlsplit(self.metrics_url).netloc)) as connection:
+            connection.request("GET", f"/{path}")
+            answer = connection.getresponse()
+            return answer.status, answer.read().decode()
+
+    def probe(self, name):
+        return self.get(name)[0]
+
     def metric(self, name, **labels):
-        text = build_opener(ProxyHandler({})).open(self.metrics_url).read().decode()
+        _, text = self.get("metrics")
         return sum(
             sample.value
             for family in text_string_to_metric_families(text)
@@ -74,10 +84,11 @@ class Server:
 
 
 @contextmanager
-def running_server(*arguments):
-    command = [BIN / "neuroserve-server", "--port=0", "--metrics-port=0", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+def running_server(*arguments, program=(BIN / "neuroserve-server",), **options):
+    command = [*program, "--port=0", "--metrics-port=0", *map(str, arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         log = []
+        reader = threading.Thread(target=log.extend, args=[process.stderr], daemon=True)
         try:
             for line in process.stderr:
                 log.append(line)
@@ -85,10 +96,12 @@ def running_server(*arguments):
                     break
             else:
                 pytest.fail(f"the server did not start: {''.join(log)}")
-            threading.Thread(target=log.extend, args=[process.stderr], daemon=True).start()
+            reader.start()
             yield Server(process, *ready.groups(), log)
         finally:
             process.terminate()
+            if reader.is_alive():
+                reader.join()
 
 
 def picture_bytes(pixels, format_name="PNG", **options):

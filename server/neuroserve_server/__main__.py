@@ -1,6 +1,5 @@
 """`neuroserve-server`."""
 
-import logging
 import signal
 import sys
 import threading
@@ -8,8 +7,10 @@ from contextlib import closing, suppress
 
 from pydantic import ValidationError
 
+from neuroserve_server.container import forbid_core_dumps, tune_allocator
 from neuroserve_server.engine import Engine
 from neuroserve_server.errors import NeuroserveError
+from neuroserve_server.logs import start_logging
 from neuroserve_server.models.bundle import load_bundles
 from neuroserve_server.rpc.security import Security
 from neuroserve_server.rpc.server import serving
@@ -28,10 +29,9 @@ def main() -> None:
 
 def _run(settings: Settings) -> None:
     private = settings.private_socket
-    logging.basicConfig(
-        level=logging.WARNING if private else logging.INFO,
-        format="%(asctime)s %(levelname)s %(message)s",
-    )
+    start_logging("warning" if private else settings.log_level)
+    forbid_core_dumps()
+    tune_allocator(settings.threads)
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     signal.signal(signal.SIGINT, lambda *_: stop.set())

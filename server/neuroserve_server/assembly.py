@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from neuroserve_server.classify.sequences import guess_sequence
 from neuroserve_server.errors import InputError
+from neuroserve_server.imaging.grid import WorkingGrid
 from neuroserve_server.imaging.scan import Prepared, Scan
 from neuroserve_server.imaging.study import REFERENCE_ORDER, LeftOut, Sequence, Study
+from neuroserve_server.limits import spend_on_grids
 from neuroserve_server.models.reader import SliceReader
 
 _LEAST_GUESS = 0.05  # for a sequence that a series takes because its likeliest is taken
@@ -31,7 +33,10 @@ def assemble(
         for series in study.series
         if series.volume.is_slice
     ]
-    chosen, guessed = _name(list(reader.map(Prepared.of, volumes)), reader, dropped)
+    grids = list(reader.map(lambda item: WorkingGrid.around_head(item.volume), volumes))
+    spend_on_grids([grid.shape for grid, _ in grids])
+    prepared = reader.map(lambda pair: Prepared.of(*pair), zip(volumes, grids, strict=True))
+    chosen, guessed = _name(list(prepared), reader, dropped)
     order = [sequence for sequence in REFERENCE_ORDER if sequence in chosen]
     reference = chosen[order[0]]
     images = {order[0]: reference.image}

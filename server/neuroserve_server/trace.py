@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 
@@ -28,24 +29,40 @@ class Trace:
     ) -> None:
         self._is_wanted = is_wanted
         self._on_stage = on_stage
-        self._seconds: dict[Stage, float] = defaultdict(float)
+        self.on_check: Callable[[], None] | None = None  # may make the call wait
+        self.started = time.perf_counter()
+        self.intervals: list[tuple[Stage, float, float]] = []
         self._current: tuple[Stage, float] | None = None
 
     def check(self) -> None:
         if not self._is_wanted():
             raise CallEndedError
+        if on_check := self.on_check:
+            on_check()
 
     def begin(self, stage: Stage) -> None:
         """End the stage before, and begin this one."""
         self.check()
-        self.end()
-        self._current = stage, time.perf_counter()
+        self._switch(stage)
         self._on_stage(stage)
+
+    @contextmanager
+    def interrupted_by(self, stage: Stage) -> Iterator[None]:
+        interrupted = self._current
+        self._switch(stage)
+        yield
+        self._switch(interrupted[0] if interrupted else None)
 
     def end(self) -> dict[Stage, float]:
         """End the last stage, and return the seconds spent in each."""
-        if self._current:
-            stage, started = self._current
-            self._seconds[stage] += time.perf_counter() - started
-            self._current = None
-        return self._seconds
+        self._switch(None)
+        seconds: dict[Stage, float] = defaultdict(float)
+        for stage, begun, ended in self.intervals:
+            seconds[stage] += ended - begun
+        return seconds
+
+    def _switch(self, stage: Stage | None) -> None:
+        now, current = time.perf_counter(), self._current
+        if current:
+            self.intervals.append((*current, now))
+        self._current = (stage, now) if stage else None

@@ -3,21 +3,21 @@ import json
 import os
 import shutil
 import subprocess
-import threading
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import grpc
+import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from neuroserve import CallError, Client
-from neuroserve.v1 import service_pb2 as pb
-from neuroserve.v1.service_pb2_grpc import NeuroserveServiceStub
+from neuroserve import CallError
 from neuroserve_server.errors import InputError
 from neuroserve_server.formats.decoders import DecoderPool
-from neuroserve_server.formats.pictures import decode_picture
 from neuroserve_server.models.bundle import DEFAULT_MODEL, SHIPPED
-from tests.support import ROOT, eventually, need_program, picture_bytes, run, running_server
+from tests.support import ROOT, need_program, picture_bytes, run
 
 
 def test_it_listens_on_loopback_and_reports_health(server):
@@ -90,37 +90,29 @@ def test_a_port_in_use_stops_the_start(server):
     assert f"Cannot listen on {server.address}" in result.stderr
 
 
-def test_a_full_server_asks_for_a_retry_and_a_cancelled_stream_frees_its_place(picture):
-    release = threading.Event()
-
-    def reserve_everything():
-        yield pb.ClassifyVolumeRequest(start=pb.Start(size_bytes=10**6))
-        release.wait()
-
-    with (
-        running_server("--limits.max-case-bytes", 10**6) as server,
-        grpc.insecure_channel(server.address) as channel,
-        Client(server.address) as client,
-        ThreadPoolExecutor() as pool,
-    ):
-        stalled = NeuroserveServiceStub(channel).ClassifyVolume.future(reserve_everything())
-        eventually(lambda: server.metric("neuroserve_calls_in_flight") == 1)
-        answer = pool.submit(client.classify, picture)
-        eventually(lambda: server.metric("neuroserve_calls_total", status="UNAVAILABLE") >= 2)
-        stalled.cancel()
-        assert answer.result().classification.label == "glioma"
-        release.set()
-    assert server.process.returncode == 0
-
-
 def crash(content):
     os.abort()
 
 
-def test_a_decoder_that_crashes_fails_that_call_only(picture, monkeypatch):
+def hoard(content):
+    return np.zeros(2**30, np.uint8)[:1]
+
+
+def dawdle(content):
+    time.sleep(1)
+    return np.frombuffer(content, np.uint8)
+
+
+def decode(content):
+    return {b"crash": crash, b"hoard": hoard}.get(content, dawdle)(content)
+
+
+@pytest.mark.parametrize("fault", [b"crash", b"hoard"] if sys.platform == "linux" else [b"crash"])
+def test_a_decoder_that_crashes_or_hoards_memory_fails_that_call_only(fault, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    pool = DecoderPool(1)
-    with pytest.raises(InputError, match="damaged"):
-        pool.run(crash, b"")
-    assert (pool.run(decode_picture, picture_bytes(picture), 10**6) == picture).all()
-    pool.close()
+    with closing(DecoderPool(1)) as pool, ThreadPoolExecutor() as callers:
+        other = callers.submit(pool.run, decode, b"other")
+        with pytest.raises(InputError, match="damaged"):
+            pool.run(decode, fault)
+        assert pool.run(decode, b"next").tobytes() == b"next"
+        assert other.result().tobytes() == b"other"

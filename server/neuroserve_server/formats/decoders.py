@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -19,11 +20,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neuroserve_server.container import memory_cap
 from neuroserve_server.errors import InputError, TooLargeError
+from neuroserve_server.limits import SMALL_CLAIM_BYTES, claim_memory, memory_claims
 
 Decoder = Callable[..., NDArray[Any]]  # a module-level function of bytes and JSON values
 
-_ERRORS = {error.__name__: error for error in (InputError, TooLargeError)}
+
+class _MemoryWantedError(Exception):
+    """The decoder has claimed more than it was granted."""
+
+
+_ERRORS = {error.__name__: error for error in (InputError, TooLargeError, _MemoryWantedError)}
+_UNCLAIMED_BYTES = 128 * 2**20  # past this, a file has lied about its size, and its decoder fails
 _DAMAGED = "It is damaged in a way that its decoder cannot handle. Export it again."
 
 
@@ -47,28 +56,53 @@ class _Worker:
 
 
 class DecoderPool:
-    """Starts one worker at once and the others when calls overlap."""
+    """Starts one worker at once and the others when calls overlap.
+
+    Each decoder has workers of its own, so that no picture waits for a study's frames.
+    """
 
     def __init__(self, size: int, timeout_seconds: float = 30) -> None:
         self.size = size
         self._timeout_seconds = timeout_seconds
-        self._idle: LifoQueue[_Worker | None] = LifoQueue()
-        for worker in [None] * (size - 1) + [_Worker()]:
-            self._idle.put(worker)
+        self._lock = threading.Lock()
+        self._spare = [_Worker()]
+        self._idle: dict[str, LifoQueue[_Worker | None]] = {}
 
     def run(self, decoder: Decoder, content: bytes, *arguments: object) -> NDArray[Any]:
-        worker = self._idle.get()
+        """A decoder that needs much memory claims it first, all at once, with `claim_memory`."""
+        name = f"{decoder.__module__}:{decoder.__name__}"
+        try:
+            return self._ask(name, content, arguments, SMALL_CLAIM_BYTES)
+        except _MemoryWantedError as wanted:
+            claim_memory(wanted.args[0])  # it may wait, and holds no worker meanwhile
+            return self._ask(name, content, arguments, wanted.args[0])
+
+    def close(self) -> None:
+        for worker in self._spare + [w for idle in self._idle.values() for w in idle.queue if w]:
+            worker.stop()
+
+    def _workers_for(self, name: str) -> LifoQueue[_Worker | None]:
+        with self._lock:
+            if name not in self._idle:
+                self._idle[name] = LifoQueue()
+                first = self._spare.pop() if self._spare else None
+                for worker in [None] * self.size + [first]:
+                    self._idle[name].put(worker)
+            return self._idle[name]
+
+    def _ask(self, name: str, content: bytes, arguments: object, granted: int) -> NDArray[Any]:
+        idle = self._workers_for(name)
+        worker = idle.get()
         try:
             if worker is None or worker.process.poll() is not None:
                 worker = _Worker()
-            name = f"{decoder.__module__}:{decoder.__name__}"
-            worker.pipe.send_bytes(json.dumps([name, arguments]).encode())
+            worker.pipe.send_bytes(json.dumps([name, arguments, granted]).encode())
             worker.pipe.send_bytes(content)
             if not worker.pipe.poll(self._timeout_seconds):
                 raise TimeoutError
             reply = json.loads(worker.pipe.recv_bytes())
             if "error" in reply:
-                raise _ERRORS[reply["error"]](reply["text"])
+                raise _ERRORS[reply["error"]](*reply["arguments"])
             return np.frombuffer(worker.pipe.recv_bytes(), reply["dtype"]).reshape(reply["shape"])
         except (OSError, EOFError):
             if worker is None:
@@ -76,30 +110,31 @@ class DecoderPool:
             worker.stop()
             raise InputError(_DAMAGED) from None
         finally:
-            self._idle.put(worker)
-
-    def close(self) -> None:
-        while not self._idle.empty():
-            if worker := self._idle.get():
-                worker.stop()
+            idle.put(worker)
 
 
-def _serve(pipe: Connection) -> None:
-    while True:
-        name, arguments = json.loads(pipe.recv_bytes())
-        try:
-            array = resolve_name(name)(pipe.recv_bytes(), *arguments)
-        except (InputError, TooLargeError) as error:
-            pipe.send_bytes(
-                json.dumps({"error": type(error).__name__, "text": str(error)}).encode()
-            )
-        else:
-            pipe.send_bytes(json.dumps({"dtype": array.dtype.str, "shape": array.shape}).encode())
-            pipe.send_bytes(array.tobytes())
-            del array
+def _decode(pipe: Connection) -> None:
+    name, arguments, granted = json.loads(pipe.recv_bytes())
+    decoder, content = resolve_name(name), pipe.recv_bytes()
+
+    def grant(size_bytes: int) -> None:
+        if size_bytes > granted:
+            raise _MemoryWantedError(size_bytes)
+
+    try:
+        with memory_claims(grant), memory_cap(_UNCLAIMED_BYTES + granted + 2 * len(content)):
+            array = decoder(content, *arguments)
+    except tuple(_ERRORS.values()) as error:
+        reply = {"error": type(error).__name__, "arguments": error.args}
+        pipe.send_bytes(json.dumps(reply).encode())
+    else:
+        pipe.send_bytes(json.dumps({"dtype": array.dtype.str, "shape": array.shape}).encode())
+        pipe.send_bytes(array.tobytes())
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(EOFError):
-        _serve(Connection(sys.stdin.fileno()))
+    for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):  # the server still has to drain
+        signal.signal(sent_to_the_group, signal.SIG_IGN)
+    with suppress(EOFError), Connection(sys.stdin.fileno()) as parent:
+        while True:
+            _decode(parent)

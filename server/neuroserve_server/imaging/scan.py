@@ -21,8 +21,8 @@ class Prepared:
     image: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, series: Series) -> Self:
-        grid, head = WorkingGrid.around_head(series.volume)
+    def of(cls, series: Series, found: tuple[WorkingGrid, Head] | None = None) -> Self:
+        grid, head = found or WorkingGrid.around_head(series.volume)
         return cls(series, grid, head, grid.take(series.volume.voxels, head))
 
 

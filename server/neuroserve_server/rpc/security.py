@@ -6,7 +6,7 @@ import logging
 import re
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -76,10 +76,10 @@ class Security:
         )
         return server.add_secure_port(address, credentials)
 
-    def admits(self, authorization: str) -> bool:
+    def admits(self, metadata: Iterable[tuple[str, str | bytes]]) -> bool:
         if self._tokens is None:
             return True
-        scheme, _, token = authorization.partition(" ")
+        scheme, _, token = str(dict(metadata).get("authorization")).partition(" ")
         return scheme.lower() == "bearer" and _digest(token.strip()) in self._tokens.current()
 
     def _configuration(self, contents: list[bytes]) -> grpc.ServerCertificateConfiguration:

@@ -1,6 +1,8 @@
 """Cases that arrive in chunks, and answers that leave in chunks."""
 
+import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Literal, Protocol
 
 from neuroserve.v1 import service_pb2, transfer_pb2
@@ -33,18 +35,17 @@ def start_of(
 
 
 def receive_inputs(parts: Iterable[Part], size_bytes: int, limits: Limits) -> list[Input]:
-    pieces: list[tuple[Input, list[bytes]]] = []
+    pieces: list[tuple[Input, io.BytesIO]] = []  # a buffer hands its bytes over without a copy
     received = 0
     for part in parts:
         kind = part.WhichOneof("part")
         if kind == "input":
             head = converters.input_of(part.input)
-            pieces.append((head, [head.content]))
-        elif kind == "more" and pieces and (more := part.more):
-            pieces[-1][1].append(more)
-        else:
+            pieces.append((replace(head, content=b""), io.BytesIO()))
+            chunk = head.content
+        elif not (kind == "more" and pieces and (chunk := part.more)):
             raise InputError("After `start`, send each `input`, followed by `more` with its bytes.")
-        received += len(pieces[-1][1][-1])
+        received += pieces[-1][1].write(chunk)
         if received > size_bytes:
             raise InputError(f"The stream brought more than the {size_bytes:,} bytes it declared.")
         check_count(len(pieces), limits)
@@ -52,11 +53,7 @@ def receive_inputs(parts: Iterable[Part], size_bytes: int, limits: Limits) -> li
         raise InputError(
             f"The stream ended early, after {received:,} of the {size_bytes:,} bytes it declared."
         )
-    inputs = []
-    while pieces:  # each input's chunks are freed before the next is joined
-        head, chunks = pieces.pop()
-        inputs.append(Input(b"".join(chunks), head.sequence, head.array))
-    return inputs[::-1]
+    return [replace(head, content=buffer.getvalue()) for head, buffer in pieces]
 
 
 def check_count(inputs: int, limits: Limits) -> None:

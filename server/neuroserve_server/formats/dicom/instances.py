@@ -16,7 +16,7 @@ from pydicom.multival import MultiValue
 from neuroserve_server.errors import InputError, NeuroserveError, TooLargeError
 from neuroserve_server.formats.dicom import is_dicom
 from neuroserve_server.imaging.study import LeftOut
-from neuroserve_server.limits import Limits
+from neuroserve_server.limits import Limits, claim_memory
 
 config.settings.reading_validation_mode = config.IGNORE
 
@@ -169,6 +169,7 @@ def _inflated_bytes(content: bytes, room: int) -> int:
         size += len(inflater.decompress(chunk))
         if size > room:
             raise TooLargeError("It inflates past the limit on a case's bytes.")
+    claim_memory(2 * size)
     return size
 
 

@@ -15,7 +15,7 @@ from neuroserve_server.formats.decoders import DecoderPool
 from neuroserve_server.formats.dicom.frames import Frame
 from neuroserve_server.formats.dicom.instances import Instance, number, parsing, text
 from neuroserve_server.formats.dicom.stacks import Stack
-from neuroserve_server.limits import VoxelBudget
+from neuroserve_server.limits import VoxelBudget, claim_memory
 
 
 def read_voxels(stack: Stack, budget: VoxelBudget, decoders: DecoderPool) -> NDArray[np.float32]:
@@ -52,13 +52,16 @@ def read_voxels(stack: Stack, budget: VoxelBudget, decoders: DecoderPool) -> NDA
 def decode_frames(content: bytes, indices: list[int]) -> NDArray[Any]:
     """Runs native decoders, so the server calls it in a worker."""
     try:
-        return np.stack(_decoded(dcmread(io.BytesIO(content)), indices))
+        dataset = dcmread(io.BytesIO(content))
+        claim_memory(len(indices) * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 2)
+        return np.stack(_decoded(dataset, indices))
     except (RuntimeError, ValueError):
         raise InputError("Its compressed pixels are truncated or damaged.") from None
 
 
 def _is_native(dataset: Dataset) -> bool:
-    return not dataset.file_meta.TransferSyntaxUID.is_encapsulated
+    syntax = dataset.file_meta.TransferSyntaxUID
+    return syntax.is_transfer_syntax and not syntax.is_encapsulated
 
 
 def _stored(
