@@ -64,7 +64,7 @@ class Connection:
     def uses_tls(self) -> bool:
         if self.tls is not None:
             return self.tls
-        is_local = all(_is_loopback(host) for host, _ in self._servers())
+        is_local = all(is_loopback(host) for host, _ in self._servers())
         return bool(self.ca or self.cert or self.server_name) or not is_local
 
     def metadata(self) -> tuple[tuple[str, str], ...]:
@@ -147,7 +147,7 @@ class Link(Generic[_Channel]):
         return method(request, metadata=self._connection.metadata(), **options)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

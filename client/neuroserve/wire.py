@@ -12,7 +12,7 @@ from neuroserve.v1.transfer_pb2 import Input, OutputKind, ReportReference
 
 CHUNK_BYTES = 2**20
 DEFAULT_TIMEOUT_SECONDS = 300.0
-_HEADER_BYTES = 2**17
+HEADER_BYTES = 2**17
 _MOST_HEADERS = 100
 
 _Part = TypeVar("_Part", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest)
@@ -69,7 +69,7 @@ class Request:
     def not_analyzed(self, reason: str) -> pb.ReportNotAnalyzedRequest:
         """With the headers of files from all over the study, few enough for one message."""
         spread = self.inputs[:: 1 + len(self.inputs) // _MOST_HEADERS]
-        headers = [Input(content=item.content[:_HEADER_BYTES]) for item in spread]
+        headers = [Input(content=item.content[:HEADER_BYTES]) for item in spread]
         return pb.ReportNotAnalyzedRequest(inputs=headers, options=self.options, reason=reason)
 
 

@@ -79,7 +79,7 @@ def enhanced(instances):
     return image
 
 
-def head(study, sequence, step=2, **options):
+def head(study, /, sequence, step=2, **options):
     """A series of a simulated study, with voxels of `step` mm."""
     return series(*head_voxels(study, study.images[sequence], step), **options)
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from neuroserve.cli import gateway
 from neuroserve.cli.analyze import classify, segment
 from neuroserve.cli.demo import demo
 from neuroserve.cli.models import models
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 for command in (classify, segment, models, demo):
     app.command()(connected(command))
+app.add_typer(gateway.app, name="gateway")
 
 
 def main() -> None:
