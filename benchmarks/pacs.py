@@ -92,9 +92,8 @@ def main() -> None:
         (name, f"{s:.2f}", f"{cpu:.2f}", f"{cpu / reading:.1f}")
         for name, (s, cpu) in medians.items()
     ]
-    print(
-        f"{len(files)} instances, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}"
-    )
+    cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
+    print(f"{len(files)} instances, {cores} cores, load {load:.1f}")
     print_table(("Work", "Median s", "CPU s", "CPU × pydicom"), rows)
 
 
