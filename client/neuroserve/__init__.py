@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from neuroserve.client import Client
     from neuroserve.connection import Connection
     from neuroserve.errors import CallError, CaseError, NeuroserveError
+    from neuroserve.imputing import impute_array, impute_output
     from neuroserve.inputs import array_input, file_input, mask_array
 
 __all__ = [
@@ -19,6 +20,8 @@ __all__ = [
     "NeuroserveError",
     "array_input",
     "file_input",
+    "impute_array",
+    "impute_output",
     "mask_array",
 ]
 
@@ -26,7 +29,6 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = map(
-        import_module, (f"{__name__}.{m}" for m in ("errors", "inputs", "client", "async_client"))
-    )
+    homes = ("errors", "inputs", "imputing", "client", "async_client")
+    modules = (import_module(f"{__name__}.{home}") for home in homes)
     return next(getattr(module, name) for module in modules if hasattr(module, name))

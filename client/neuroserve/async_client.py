@@ -9,10 +9,12 @@ import grpc
 
 from neuroserve import wire
 from neuroserve.connection import Connection, Link
+from neuroserve.imputing import ImputeOptions, ImputeRequest
 from neuroserve.inputs import Source
 from neuroserve.private_server import PrivateServer
 from neuroserve.retries import Attempts
 from neuroserve.v1 import service_pb2 as pb
+from neuroserve.v1.impute_pb2 import ImputeResponse
 
 if TYPE_CHECKING:
     from neuroserve.v1.service_pb2_grpc import NeuroserveServiceAsyncStub
@@ -59,7 +61,7 @@ class AsyncClient:
             if not request.streams:
                 whole = pb.SegmentRequest(inputs=request.inputs, options=request.options)
                 return await self._stub.Segment(whole, timeout=timeout)
-            assembler = wire.SegmentAssembler(options.get("on_stage"))
+            assembler = wire.Assembler(pb.SegmentResponse(), options.get("on_stage"))
             parts = request.parts(pb.SegmentVolumeRequest)
             async for part in self._stub.SegmentVolume(parts, timeout=timeout):
                 assembler.add(part)
@@ -74,6 +76,19 @@ class AsyncClient:
         return await self._retrying(
             lambda left: self._stub.ReportNotAnalyzed(request, timeout=left), options.get("timeout")
         )
+
+    async def impute(self, case: Source, **options: Unpack[ImputeOptions]) -> ImputeResponse:
+        request = await asyncio.to_thread(ImputeRequest, case, options)
+
+        async def attempt(timeout: float) -> ImputeResponse:
+            if not request.streams:
+                return await self._stub.Impute(request.whole(), timeout=timeout)
+            assembler = wire.Assembler(ImputeResponse(), options.get("on_stage"))
+            async for part in self._stub.ImputeVolume(request.parts(), timeout=timeout):
+                assembler.add(part)
+            return assembler.answer()
+
+        return await self._retrying(attempt, options.get("timeout"))
 
     async def models(self) -> list[pb.Model]:
         async def attempt(timeout: float) -> list[pb.Model]:

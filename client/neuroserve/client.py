@@ -9,10 +9,12 @@ import grpc
 
 from neuroserve import wire
 from neuroserve.connection import Connection, Link
+from neuroserve.imputing import ImputeOptions, ImputeRequest
 from neuroserve.inputs import Source
 from neuroserve.private_server import PrivateServer
 from neuroserve.retries import Attempts
 from neuroserve.v1 import service_pb2 as pb
+from neuroserve.v1.impute_pb2 import ImputeResponse
 from neuroserve.v1.service_pb2_grpc import NeuroserveServiceStub
 
 _Answer = TypeVar("_Answer")
@@ -60,7 +62,7 @@ class Client:
             if not request.streams:
                 whole = pb.SegmentRequest(inputs=request.inputs, options=request.options)
                 return self._stub.Segment(whole, timeout=timeout)
-            assembler = wire.SegmentAssembler(options.get("on_stage"))
+            assembler = wire.Assembler(pb.SegmentResponse(), options.get("on_stage"))
             parts = request.parts(pb.SegmentVolumeRequest)
             for part in self._stub.SegmentVolume(parts, timeout=timeout):
                 assembler.add(part)
@@ -76,6 +78,20 @@ class Client:
         return self._retrying(
             lambda left: self._stub.ReportNotAnalyzed(request, timeout=left), options.get("timeout")
         )
+
+    def impute(self, case: Source, **options: Unpack[ImputeOptions]) -> ImputeResponse:
+        """Fill the gaps in a table, a scan or an array. `impute_output` finds the results."""
+        request = ImputeRequest(case, options)
+
+        def attempt(timeout: float) -> ImputeResponse:
+            if not request.streams:
+                return self._stub.Impute(request.whole(), timeout=timeout)
+            assembler = wire.Assembler(ImputeResponse(), options.get("on_stage"))
+            for part in self._stub.ImputeVolume(request.parts(), timeout=timeout):
+                assembler.add(part)
+            return assembler.answer()
+
+        return self._retrying(attempt, options.get("timeout"))
 
     def models(self) -> list[pb.Model]:
         def attempt(timeout: float) -> list[pb.Model]:

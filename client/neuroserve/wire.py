@@ -1,13 +1,14 @@
 """What the blocking and the asyncio client share: requests and chunks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypedDict, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 import grpc
 
 from neuroserve.errors import CallError
 from neuroserve.inputs import Source, inputs_of, series_choices
 from neuroserve.v1 import service_pb2 as pb
+from neuroserve.v1.impute_pb2 import ImputeResponse, ImputeVolumeRequest
 from neuroserve.v1.transfer_pb2 import Input, OutputKind, ReportReference
 
 CHUNK_BYTES = 2**20
@@ -16,6 +17,10 @@ HEADER_BYTES = 2**17
 _MOST_HEADERS = 100
 
 _Part = TypeVar("_Part", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest)
+_AnyPart = TypeVar(
+    "_AnyPart", pb.ClassifyVolumeRequest, pb.SegmentVolumeRequest, ImputeVolumeRequest
+)
+_Answer = TypeVar("_Answer", pb.SegmentResponse, ImputeResponse)
 OnStage = Callable[[str], None]
 
 
@@ -35,14 +40,36 @@ class SegmentOptions(ClassifyOptions, total=False):
     on_stage: OnStage  # told each stage of a streamed call as it begins
 
 
-class Request:
-    """One case with its options, ready to be sent, and sent again."""
+class Upload:
+    """One case, ready to be sent, and sent again."""
+
+    def __init__(self, inputs: list[Input], stream: bool | None) -> None:
+        self.inputs = inputs
+        self.size_bytes = sum(len(item.content) for item in inputs)
+        self.streams = self.size_bytes > CHUNK_BYTES if stream is None else stream
+
+    def chunks(self, part: type[_AnyPart], chunk_bytes: int = CHUNK_BYTES) -> Iterator[_AnyPart]:
+        for item in self.inputs:
+            content, array = item.content, item.array if item.HasField("array") else None
+            yield part(
+                input=Input(content=content[:chunk_bytes], sequence=item.sequence, array=array)
+            )
+            for offset in range(chunk_bytes, len(content), chunk_bytes):
+                yield part(more=content[offset : offset + chunk_bytes])
+
+
+def check_options(given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := set(given).difference(known):
+        raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
+
+
+class Request(Upload):
+    """A case to analyze, with its options."""
 
     def __init__(self, source: Source, given: ClassifyOptions | SegmentOptions) -> None:
         options = SegmentOptions(**given)
-        if unknown := options.keys() - SegmentOptions.__optional_keys__:
-            raise TypeError(f"Unknown option: {', '.join(sorted(unknown))}")
-        self.inputs = inputs_of(source, options.get("sequence"))
+        check_options(options, SegmentOptions.__optional_keys__)
+        super().__init__(inputs_of(source, options.get("sequence")), options.get("stream"))
         self.options = pb.Options(
             model=options.get("model", ""),
             thorough=options.get("thorough", False),
@@ -53,18 +80,10 @@ class Request:
                 OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
             ],
         )
-        self.size_bytes = sum(len(item.content) for item in self.inputs)
-        self.streams = options.get("stream", self.size_bytes > CHUNK_BYTES)
 
     def parts(self, part: type[_Part], chunk_bytes: int = CHUNK_BYTES) -> Iterator[_Part]:
         yield part(start=pb.Start(size_bytes=self.size_bytes, options=self.options))
-        for item in self.inputs:
-            content, array = item.content, item.array if item.HasField("array") else None
-            yield part(
-                input=Input(content=content[:chunk_bytes], sequence=item.sequence, array=array)
-            )
-            for offset in range(chunk_bytes, len(content), chunk_bytes):
-                yield part(more=content[offset : offset + chunk_bytes])
+        yield from self.chunks(part, chunk_bytes)
 
     def not_analyzed(self, reason: str) -> pb.ReportNotAnalyzedRequest:
         """With the headers of files from all over the study, few enough for one message."""
@@ -77,15 +96,16 @@ def as_unary(answer: pb.ClassifyVolumeResponse) -> pb.ClassifyResponse:
     return pb.ClassifyResponse(classification=answer.classification, info=answer.info)
 
 
-class SegmentAssembler:
+class Assembler(Generic[_Answer]):
     """Puts a streamed answer back together."""
 
-    def __init__(self, on_stage: OnStage | None) -> None:
+    def __init__(self, empty: _Answer, on_stage: OnStage | None) -> None:
         self._on_stage = on_stage
-        self._answer = pb.SegmentResponse()
+        self._answer: _Answer = empty
         self._chunks: list[list[bytes]] = []
 
-    def add(self, part: pb.SegmentVolumeResponse) -> None:
+    def add(self, part: Any) -> None:
+        """Takes the next message of the stream that answers with this type."""
         match part.WhichOneof("part"):
             case "progress" if self._on_stage:
                 self._on_stage(part.progress.stage)
@@ -97,7 +117,7 @@ class SegmentAssembler:
             case "summary":
                 self._answer.MergeFrom(part.summary)
 
-    def answer(self) -> pb.SegmentResponse:
+    def answer(self) -> _Answer:
         if not self._answer.HasField("info"):
             raise CallError(grpc.StatusCode.DATA_LOSS, "The answer ended before its summary.")
         for output, chunks in zip(self._answer.outputs, self._chunks, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 
 from neuroserve_server.analysis import METHODS, analyze
 from neuroserve_server.errors import InputError
+from neuroserve_server.filling.job import Filled, FillOptions
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.arrays import ArrayLayout
 from neuroserve_server.formats.decoders import DecoderPool
@@ -51,6 +52,12 @@ class Engine:
         reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
         return analyze(study, bundle, reader)
 
+    def impute(self, inputs: list[Input], options: FillOptions, trace: Trace) -> Filled:
+        trace.begin(Stage.DECODE)
+        from neuroserve_server.filling.cases import fill  # noqa: PLC0415
+
+        return fill(inputs, options, self.limits, self._decoders, trace)
+
     def report_not_analyzed(self, inputs: list[Input], reason: str, options: Options) -> Output:
         from neuroserve_server.formats.dicom.results import report_not_analyzed  # noqa: PLC0415
 
@@ -74,6 +81,7 @@ class Engine:
             for inputs in ([Input(palette_png(noise[0]))], study):
                 findings = self.analyze(inputs, Options(model), Trace())
                 list(write_outputs(findings, (OutputKind.MASK, OutputKind.REPORT)))
+        self.impute([Input(b"a,b\n1,2\n,3\n")], FillOptions(), Trace())
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

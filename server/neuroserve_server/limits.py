@@ -41,6 +41,7 @@ class Limits(BaseModel, frozen=True):
     max_picture_pixels: PositiveInt = 6000 * 6000
     max_axis_voxels: PositiveInt = 2048
     max_case_voxels: PositiveInt = 400_000_000
+    max_table_cells: PositiveInt = 5_000_000
 
 
 class VoxelBudget:

@@ -33,7 +33,7 @@ def test_inputs_survive_any_chunk_size(contents, chunk_bytes):
 def test_a_large_case_streams_within_grpcs_default_message_limit(server, study):
     request = wire.Request(study.images["flair"].T, {"sequence": "flair"})
     stages = []
-    assembler = wire.SegmentAssembler(stages.append)
+    assembler = wire.Assembler(pb.SegmentResponse(), stages.append)
     with grpc.insecure_channel(server.address) as channel:
         stub = service_pb2_grpc.NeuroserveServiceStub(channel)
         for part in stub.SegmentVolume(request.parts(pb.SegmentVolumeRequest)):

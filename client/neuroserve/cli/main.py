@@ -7,6 +7,7 @@ import typer
 from neuroserve.cli import gateway
 from neuroserve.cli.analyze import classify, segment
 from neuroserve.cli.demo import demo
+from neuroserve.cli.impute import impute
 from neuroserve.cli.models import models
 from neuroserve.cli.options import connected
 from neuroserve.errors import NeuroserveError
@@ -17,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (classify, segment, models, demo):
+for command in (classify, segment, impute, models, demo):
     app.command()(connected(command))
 app.add_typer(gateway.app, name="gateway")
 

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from neuroserve.v1 import impute_pb2 as neuroserve_dot_v1_dot_impute__pb2
 from neuroserve.v1 import service_pb2 as neuroserve_dot_v1_dot_service__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -60,6 +61,16 @@ class NeuroserveServiceStub:
                 request_serializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.SerializeToString,
                 response_deserializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.FromString,
                 _registered_method=True)
+        self.Impute = channel.unary_unary(
+                '/neuroserve.v1.NeuroserveService/Impute',
+                request_serializer=neuroserve_dot_v1_dot_impute__pb2.ImputeRequest.SerializeToString,
+                response_deserializer=neuroserve_dot_v1_dot_impute__pb2.ImputeResponse.FromString,
+                _registered_method=True)
+        self.ImputeVolume = channel.stream_stream(
+                '/neuroserve.v1.NeuroserveService/ImputeVolume',
+                request_serializer=neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeRequest.SerializeToString,
+                response_deserializer=neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeResponse.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/neuroserve.v1.NeuroserveService/ListModels',
                 request_serializer=neuroserve_dot_v1_dot_service__pb2.ListModelsRequest.SerializeToString,
@@ -106,6 +117,20 @@ class NeuroserveServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Impute(self, request, context):
+        """Fills the gaps in a table or a scan that fits in one message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImputeVolume(self, request_iterator, context):
+        """Fills the gaps in a scan or a table sent in chunks, and answers in chunks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """Describes the models that this server has loaded.
         """
@@ -140,6 +165,16 @@ def add_NeuroserveServiceServicer_to_server(servicer, server):
                     servicer.ReportNotAnalyzed,
                     request_deserializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.FromString,
                     response_serializer=neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.SerializeToString,
+            ),
+            'Impute': grpc.unary_unary_rpc_method_handler(
+                    servicer.Impute,
+                    request_deserializer=neuroserve_dot_v1_dot_impute__pb2.ImputeRequest.FromString,
+                    response_serializer=neuroserve_dot_v1_dot_impute__pb2.ImputeResponse.SerializeToString,
+            ),
+            'ImputeVolume': grpc.stream_stream_rpc_method_handler(
+                    servicer.ImputeVolume,
+                    request_deserializer=neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeRequest.FromString,
+                    response_serializer=neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -283,6 +318,60 @@ class NeuroserveService:
             '/neuroserve.v1.NeuroserveService/ReportNotAnalyzed',
             neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedRequest.SerializeToString,
             neuroserve_dot_v1_dot_service__pb2.ReportNotAnalyzedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Impute(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuroserve.v1.NeuroserveService/Impute',
+            neuroserve_dot_v1_dot_impute__pb2.ImputeRequest.SerializeToString,
+            neuroserve_dot_v1_dot_impute__pb2.ImputeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImputeVolume(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/neuroserve.v1.NeuroserveService/ImputeVolume',
+            neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeRequest.SerializeToString,
+            neuroserve_dot_v1_dot_impute__pb2.ImputeVolumeResponse.FromString,
             options,
             channel_credentials,
             insecure,

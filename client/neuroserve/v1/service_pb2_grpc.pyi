@@ -5,6 +5,7 @@ The neuroserve API. For research use; not a medical device."""
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from neuroserve.v1 import impute_pb2 as _impute_pb2
 from neuroserve.v1 import service_pb2 as _service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -43,6 +44,10 @@ class NeuroserveServiceStub:
     """Classifies, outlines and measures a case sent in chunks, and answers in chunks."""
     ReportNotAnalyzed: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReportNotAnalyzedRequest, _service_pb2.ReportNotAnalyzedResponse]
     """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
+    Impute: _grpc.UnaryUnaryMultiCallable[_impute_pb2.ImputeRequest, _impute_pb2.ImputeResponse]
+    """Fills the gaps in a table or a scan that fits in one message."""
+    ImputeVolume: _grpc.StreamStreamMultiCallable[_impute_pb2.ImputeVolumeRequest, _impute_pb2.ImputeVolumeResponse]
+    """Fills the gaps in a scan or a table sent in chunks, and answers in chunks."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListModelsRequest, _service_pb2.ListModelsResponse]
     """Describes the models that this server has loaded."""
 
@@ -61,6 +66,10 @@ class NeuroserveServiceAsyncStub(NeuroserveServiceStub):
     """Classifies, outlines and measures a case sent in chunks, and answers in chunks."""
     ReportNotAnalyzed: _aio.UnaryUnaryMultiCallable[_service_pb2.ReportNotAnalyzedRequest, _service_pb2.ReportNotAnalyzedResponse]  # type: ignore[assignment]
     """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
+    Impute: _aio.UnaryUnaryMultiCallable[_impute_pb2.ImputeRequest, _impute_pb2.ImputeResponse]  # type: ignore[assignment]
+    """Fills the gaps in a table or a scan that fits in one message."""
+    ImputeVolume: _aio.StreamStreamMultiCallable[_impute_pb2.ImputeVolumeRequest, _impute_pb2.ImputeVolumeResponse]  # type: ignore[assignment]
+    """Fills the gaps in a scan or a table sent in chunks, and answers in chunks."""
     ListModels: _aio.UnaryUnaryMultiCallable[_service_pb2.ListModelsRequest, _service_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Describes the models that this server has loaded."""
 
@@ -106,6 +115,22 @@ class NeuroserveServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ReportNotAnalyzedResponse, _abc.Awaitable[_service_pb2.ReportNotAnalyzedResponse]]:
         """Writes the DICOM SR that tells a PACS why a brain MR study was not analyzed."""
+
+    @_abc_1.abstractmethod
+    def Impute(
+        self,
+        request: _impute_pb2.ImputeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_impute_pb2.ImputeResponse, _abc.Awaitable[_impute_pb2.ImputeResponse]]:
+        """Fills the gaps in a table or a scan that fits in one message."""
+
+    @_abc_1.abstractmethod
+    def ImputeVolume(
+        self,
+        request_iterator: _MaybeAsyncIterator[_impute_pb2.ImputeVolumeRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_impute_pb2.ImputeVolumeResponse], _abc.AsyncIterator[_impute_pb2.ImputeVolumeResponse]]:
+        """Fills the gaps in a scan or a table sent in chunks, and answers in chunks."""
 
     @_abc_1.abstractmethod
     def ListModels(

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neuroserve_server.errors import InputError
 from neuroserve_server.imaging.volume import Geometry, Volume
@@ -26,18 +28,25 @@ class ArrayLayout:
 def read_array(content: bytes, layout: ArrayLayout, budget: VoxelBudget) -> Volume:
     if len(layout.shape) not in (2, 3) or 0 in layout.shape:
         raise InputError("An array's shape must be (rows, columns) or (slices, rows, columns).")
+    budget.spend_on_volume(layout.shape)
+    with np.errstate(over="ignore"):
+        voxels = stored_array(content, layout).astype(np.float32, copy=False)
+    return Volume(voxels.reshape(-1, *layout.shape[-2:]), _geometry(layout))
+
+
+def stored_array(content: bytes, layout: ArrayLayout) -> NDArray[Any]:
+    """A view of the bytes, in their own type."""
     if layout.data_type not in _DATA_TYPES:
         raise InputError(f"An array's data type must be one of {', '.join(_DATA_TYPES)}.")
-    budget.spend_on_volume(layout.shape)
     dtype = np.dtype(layout.data_type).newbyteorder("<")
     expected = prod(layout.shape) * dtype.itemsize
     if len(content) != expected:
         raise InputError(
             f"Its shape and type need {expected:,} bytes, but it has {len(content):,}."
         )
-    with np.errstate(over="ignore"):
-        voxels = np.frombuffer(content, dtype).astype(np.float32, copy=False)
-    return Volume(voxels.reshape(-1, *layout.shape[-2:]), _geometry(layout))
+    if not expected:
+        raise InputError("The array is empty.")
+    return np.frombuffer(content, dtype).reshape(layout.shape)
 
 
 def _geometry(layout: ArrayLayout) -> Geometry:

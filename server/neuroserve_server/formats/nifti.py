@@ -36,29 +36,61 @@ def is_nifti(content: bytes) -> bool:
 
 def read_nifti(content: bytes, budget: VoxelBudget) -> tuple[list[Volume], nib.Nifti1Header]:
     """One volume for each frame, and the header that `write_mask` needs."""
+    stored, header = read_stored(content, budget)
+    slope, intercept = header.get_slope_inter()
+    with np.errstate(over="ignore", invalid="ignore"):
+        frames = stored.astype(np.float32)
+        if slope is not None and (slope, intercept) != (1, 0):
+            frames *= slope
+            frames += intercept
+    geometry = _geometry(header)
+    return [Volume(frame, geometry) for frame in frames], header
+
+
+def read_stored(content: bytes, budget: VoxelBudget) -> tuple[NDArray[Any], nib.Nifti1Header]:
+    """(frame, slice, row, column) in the file's own type, before scaling."""
     try:
         stream = _open(content)
         header = _read_header(stream)
         shape = (*map(int, header.get_data_shape()), 1, 1)
         dtype, offset = header.get_data_dtype(), header.get_data_offset()
-        slope, intercept = header.get_slope_inter()
+        header.get_slope_inter()  # raises if they are invalid
         if min(shape) < 1 or not 0 <= offset <= _LARGEST_HEADER_BYTES:
             raise InputError(_DAMAGED)
         if dtype.kind not in "uif":
             raise InputError("Its voxels are complex numbers or colors. Send a magnitude image.")
         budget.spend_on_volume(shape[:-2])
-        geometry = _geometry(header)
+        _geometry(header)
         stream.seek(max(offset, header.single_vox_offset))
         stored = np.frombuffer(stream.read(prod(shape) * dtype.itemsize), dtype)
         stream.read(1)  # at the end of a gzip stream, this checks its sum
-        with np.errstate(over="ignore", invalid="ignore"):
-            frames = stored.reshape(-1, *shape[2::-1]).astype(np.float32)
-            if slope is not None and (slope, intercept) != (1, 0):
-                frames *= slope
-                frames += intercept
+        return stored.reshape(-1, *shape[2::-1]), header
     except _READ_ERRORS + _HEADER_ERRORS:
         raise InputError(_DAMAGED) from None
-    return [Volume(frame, geometry) for frame in frames], header
+
+
+def new_header(
+    shape: tuple[int, ...], geometry: Geometry, frame_seconds: float | None
+) -> nib.Nifti1Header:
+    """For an oriented (slice, row, column) or (frame, slice, row, column)."""
+    header = nib.Nifti1Header()
+    header.set_data_shape(shape[::-1])
+    affine = _RAS_TO_LPS @ geometry.index_to_lps_mm[:, _REVERSED_AXES]
+    header.set_qform(affine, "scanner")
+    header.set_sform(affine, "scanner")
+    header.set_xyzt_units("mm", "sec" if frame_seconds else "unknown")
+    header["pixdim"][4] = frame_seconds or 1
+    return header
+
+
+def write_stored(stored: NDArray[Any], like: nib.Nifti1Header) -> bytes:
+    """A .nii.gz of these very values, with the shape, scaling and transforms of `like`."""
+    header = like.copy()
+    header.set_data_dtype(stored.dtype)
+    header["vox_offset"] = header.single_vox_offset
+    start = header.binaryblock.ljust(header.single_vox_offset, b"\0")
+    values = stored.astype(header.get_data_dtype(), copy=False).tobytes()
+    return bytes(igzip.compress(start + values, compresslevel=1, mtime=0))
 
 
 def write_mask(mask: NDArray[np.uint8], geometry: Geometry, like: nib.Nifti1Header | None) -> bytes:

@@ -1,18 +1,20 @@
 """Cases that arrive in chunks, and answers that leave in chunks."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
-from neuroserve.v1 import service_pb2, transfer_pb2
+from google.protobuf.message import Message
+
+from neuroserve.v1 import transfer_pb2
 from neuroserve_server.errors import InputError, TooLargeError
 from neuroserve_server.formats.reading import Input
-from neuroserve_server.formats.writing import Output
 from neuroserve_server.limits import Limits
 from neuroserve_server.rpc import converters
 
 CHUNK_BYTES = 2**20
+_Response = TypeVar("_Response")
 
 
 class Part(Protocol):
@@ -25,9 +27,8 @@ class Part(Protocol):
     def WhichOneof(self, oneof_group: Literal["part"]) -> str | None: ...
 
 
-def start_of(
-    parts: Iterator[service_pb2.ClassifyVolumeRequest | service_pb2.SegmentVolumeRequest],
-) -> service_pb2.Start:
+def start_of(parts: Iterator[Any]) -> Any:
+    """The `start` of any stream."""
     first = next(parts, None)
     if first is None or not first.HasField("start"):
         raise InputError("A stream must open with a `start` message that declares its size.")
@@ -61,7 +62,11 @@ def check_count(inputs: int, limits: Limits) -> None:
         raise TooLargeError(f"A case can have at most {limits.max_files:,} files.")
 
 
-def output_chunks(output: Output) -> Iterator[transfer_pb2.Output | bytes]:
-    yield converters.output_message(output, CHUNK_BYTES)
-    for offset in range(CHUNK_BYTES, len(output.content), CHUNK_BYTES):
-        yield output.content[offset : offset + CHUNK_BYTES]
+def answer_parts(
+    response: Callable[..., _Response], begin: Callable[..., Message], outputs: Iterable[Any]
+) -> Iterator[_Response]:
+    """`begin` makes an output's message, with so many bytes of its content."""
+    for output in outputs:
+        yield response(output=begin(output, CHUNK_BYTES))
+        for offset in range(CHUNK_BYTES, len(output.content), CHUNK_BYTES):
+            yield response(more=output.content[offset : offset + CHUNK_BYTES])

@@ -44,6 +44,11 @@ class Column:
         return bool(2 * np.isfinite(self.numbers).sum() > (~self.missing).sum())
 
     @property
+    def has_codes(self) -> bool:
+        """Such as 007, whose zeros a number would lose."""
+        return any(text[0] == "0" and text[1:].isdecimal() for text in self.texts if text)
+
+    @property
     def strays(self) -> NDArray[np.intp]:
         """The rows that hold neither a number nor a gap."""
         return np.flatnonzero(np.isnan(self.numbers) & ~self.missing)
@@ -64,6 +69,7 @@ def read_columns(table: Table, missing: Iterable[str] = (), decimal_mark: str = 
     if decimal_mark not in ("", *_NOTATIONS):
         raise InputError("The decimal mark must be a point or a comma.")
     markers = {*MISSING, *map(tidy, missing)}
+    marked = marker_numbers(markers)
     found = [_Readings(cells, markers) for cells in table.cells()]
     shown = {readings.mark for readings in found} - {""}
     separator = table.source.separator if isinstance(table.source, Delimited) else ","
@@ -77,8 +83,15 @@ def read_columns(table: Table, missing: Iterable[str] = (), decimal_mark: str = 
                 f"The number in column {number} on {table.place(row)} has a mark that may set off "
                 "decimals or thousands. Name the decimal mark, with --decimal."
             )
-        columns.append(readings.column(name, mark or ".", markers))
+        columns.append(readings.column(name, mark or ".", marked))
     return columns
+
+
+def marker_numbers(markers: Iterable[str]) -> list[float]:
+    """Those that are numbers."""
+    readings = (_both_ways(marker.strip()) for marker in markers)
+    numbers = (comma if math.isnan(point) else point for point, comma in readings)
+    return [number for number in numbers if not math.isnan(number)]
 
 
 class _Readings:
@@ -98,12 +111,10 @@ class _Readings:
         differ = (np.abs(point - comma) > 0) & ~self._marked & mostly_numbers
         self.doubtful = [self.texts[code] for code in np.flatnonzero(differ)]
 
-    def column(self, name: str, mark: str, markers: set[str]) -> Column:
+    def column(self, name: str, mark: str, marked: list[float]) -> Column:
         own, other = self._values[mark], self._values["," if mark == "." else "."]
         values: NDArray[np.float64] = np.where(np.isnan(own), other, own)
-        marked = [_both_ways(marker) for marker in markers]
-        numeric = [comma if math.isnan(point) else point for point, comma in marked]
-        is_gap = self._marked | np.isin(values, numeric)
+        is_gap = self._marked | np.isin(values, marked)
         values[is_gap] = np.nan
         return Column(name, self.texts, self.codes, is_gap[self.codes], values[self.codes], mark)
 

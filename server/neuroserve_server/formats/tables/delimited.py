@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from neuroserve_server.errors import InputError, TooLargeError
+from neuroserve_server.limits import claim_memory
 
 _SEPARATORS = "\t;|,"  # the first wins a tie, since a comma may be a decimal mark
 _SAMPLE_RECORDS = 100
+_COPIES_OF_TEXT, _BYTES_PER_LINE, _BYTES_PER_CELL = 8, 250, 65
 _BOM = "\ufeff"
 _LONE_NUMBER = re.compile(r"\s*(-?\d+(,\d+)?|[^,]*)\s*")
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,eE+-]*$)")
@@ -51,10 +53,13 @@ def read_delimited(content: bytes, max_cells: int) -> Delimited:
         raise InputError("It is not a CSV file in UTF-8, or an xlsx workbook. Save it as one.")
     line_ends = max(content.count(b"\n"), content.count(b"\r"))
     check_cells(line_ends, max_cells)
+    claim_memory(len(content) * _COPIES_OF_TEXT + line_ends * _BYTES_PER_LINE)
     text = content.decode("utf-8", "surrogateescape")
     lines = io.StringIO(text.removeprefix(_BOM), newline="").readlines()
     separator = _separator(lines)
-    check_cells(text.count(separator) + line_ends, max_cells)
+    cells = text.count(separator) + line_ends
+    check_cells(cells, max_cells)
+    claim_memory(cells * _BYTES_PER_CELL)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     records, starts = [], [0]
     try:

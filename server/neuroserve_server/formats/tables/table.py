@@ -11,14 +11,16 @@ from isal import igzip, isal_zlib
 
 from neuroserve_server.errors import InputError
 from neuroserve_server.formats.tables.delimited import Delimited, check_cells, read_delimited
+from neuroserve_server.limits import Limits, claim_memory
 
 if TYPE_CHECKING:
     from neuroserve_server.formats.tables.workbook import Sheet
 
 MISSING = ("", "NA", "NaN", "nan", "NAN", "?", "--")
-MAX_CELLS = 10_000_000
+MAX_CELLS = Limits().max_table_cells
 _TEXT_BYTES_PER_CELL = 30
 _GZIP_ERRORS: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error)
+_BYTES_PER_CELL = 50  # of its columns and their values
 _TOP_RECORDS = 100  # the header must lie among them
 _NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
@@ -102,6 +104,7 @@ def read_table(
         raise InputError("The table has a header and no rows.")
     width = _width(source, rows, heading)
     check_cells(width * (rows[-1] - rows[0] + 1), max_cells)
+    claim_memory(width * len(rows) * _BYTES_PER_CELL)
     given = [*map(tidy, heading), *[""] * width][:width]
     names = tuple(name or f"column {number}" for number, name in enumerate(given, 1))
     table = Table(source, names, tuple(rows), tuple(notes))
@@ -114,6 +117,7 @@ def _read_source(content: bytes, sheet: str, max_cells: int) -> "Delimited | She
 
         return read_sheet(content, sheet, max_cells)
     if content.startswith(b"\x1f\x8b"):
+        claim_memory(max_cells * _TEXT_BYTES_PER_CELL)
         try:
             content = igzip.open(io.BytesIO(content)).read((max_cells + 1) * _TEXT_BYTES_PER_CELL)
         except _GZIP_ERRORS:

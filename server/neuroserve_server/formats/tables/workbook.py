@@ -18,10 +18,14 @@ from openpyxl.utils import column_index_from_string, get_column_letter
 
 from neuroserve_server.errors import InputError, NeuroserveError, TooLargeError
 from neuroserve_server.formats.tables.delimited import check_cells
+from neuroserve_server.limits import claim_memory
+from neuroserve_server.trace import CallEndedError
 
 Cells = Mapping[int, Mapping[int, str | float]]  # by row and column, from 0
 
 _XML_BYTES_PER_CELL = 100
+_MEMORY_PER_XML_BYTE = 25  # with the tree that writing builds
+_BYTES_PER_NEW_CELL = 800
 _LARGEST_SHEET = (2**20, 2**14)
 _UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -49,6 +53,7 @@ def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
         check_cells((size - 2**20) // _XML_BYTES_PER_CELL, max_cells)
+        claim_memory(size * _MEMORY_PER_XML_BYTE)
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True)
         sheets: list[Any] = [sheet for sheet in book.worksheets if name in ("", sheet.title)]
         if not sheets:
@@ -61,7 +66,7 @@ def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
                 [cell if result is None else result for cell, result in zip(*rows, strict=True)]
                 for rows in zip(values, _values(results[sheet.title], max_cells), strict=True)
             ]
-    except NeuroserveError:
+    except (NeuroserveError, CallEndedError):
         raise
     except Exception:  # openpyxl has no error of its own for a damaged file
         raise InputError("It is damaged, or not an xlsx workbook. Save it as one.") from None
@@ -73,6 +78,7 @@ def new_workbook(cells: Cells) -> bytes:
     rows, columns = _LARGEST_SHEET
     if any(row >= rows or max(found, default=0) >= columns for row, found in cells.items()):
         raise TooLargeError(f"A sheet holds {rows:,} rows of {columns:,} cells. Ask for CSV.")
+    claim_memory(sum(map(len, cells.values())) * _BYTES_PER_NEW_CELL)
     empty = io.BytesIO()
     openpyxl.Workbook().save(empty)
     return _with_cells(empty.getvalue(), "xl/worksheets/sheet1.xml", cells)
