@@ -47,8 +47,7 @@ class AsyncClient:
             if request.streams:
                 parts = request.parts(pb.ClassifyVolumeRequest)
                 return wire.as_unary(await self._stub.ClassifyVolume(parts, timeout=timeout))
-            whole = pb.ClassifyRequest(inputs=request.inputs, options=request.options)
-            return await self._stub.Classify(whole, timeout=timeout)
+            return await self._stub.Classify(request.to_classify(), timeout=timeout)
 
         return await self._retrying(attempt, options.get("timeout"))
 

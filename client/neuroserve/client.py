@@ -42,15 +42,17 @@ class Client:
     def classify(
         self, case: Source, **options: Unpack[wire.ClassifyOptions]
     ) -> pb.ClassifyResponse:
-        """`case` is a path, bytes, an array or an Input, or a list of them from one patient."""
+        """`case` is a path, bytes, an array or an Input, or a list of them from one patient.
+
+        Patient records are a table's path, a dict by column name, or a list of dicts.
+        """
         request = wire.Request(case, options)
 
         def attempt(timeout: float) -> pb.ClassifyResponse:
             if request.streams:
                 parts = request.parts(pb.ClassifyVolumeRequest)
                 return wire.as_unary(self._stub.ClassifyVolume(parts, timeout=timeout))
-            whole = pb.ClassifyRequest(inputs=request.inputs, options=request.options)
-            return self._stub.Classify(whole, timeout=timeout)
+            return self._stub.Classify(request.to_classify(), timeout=timeout)
 
         return self._retrying(attempt, options.get("timeout"))
 

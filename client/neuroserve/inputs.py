@@ -5,13 +5,14 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 from neuroserve.cases import Case, find_cases
 from neuroserve.dicom_files import Entry
 from neuroserve.errors import CaseError
 from neuroserve.names import is_nifti_name, parse_nifti_name
 from neuroserve.v1 import service_pb2, transfer_pb2
+from neuroserve.v1.records_pb2 import Record
 from neuroserve.v1.transfer_pb2 import Input
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Array(Protocol):
 
 
 Item = str | os.PathLike[str] | bytes | Array | Input | Case
-Source = Item | Iterable[Item]
+Source = Item | Iterable[Item] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 def file_input(file: str | os.PathLike[str] | bytes, sequence: str | None = None) -> Input:
@@ -84,7 +85,22 @@ def inputs_of(source: Source, sequence: str | None = None) -> list[Input]:
         return [_read(file, named) for file in source.files]
     if isinstance(source, Array):
         return [array_input(source, sequence)]
+    if isinstance(source, Mapping):
+        raise CaseError("Send patient records as one list, without images among them.")
     return [found for item in source for found in inputs_of(item, sequence)]
+
+
+def records_of(source: Source) -> list[Record]:
+    """Empty unless `source` is patient records. None and NaN are gaps."""
+    rows = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(row, Mapping) for row in rows):
+        return []
+    return [
+        Record(
+            values={str(name): str(cell) for name, cell in dict(row).items() if cell is not None}
+        )
+        for row in cast(list[Mapping[str, Any]], rows)
+    ]
 
 
 def series_choices(series: Mapping[str, str | None]) -> list[transfer_pb2.SeriesChoice]:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypedDict, TypeVar
 import grpc
 
 from neuroserve.errors import CallError
-from neuroserve.inputs import Source, inputs_of, series_choices
+from neuroserve.inputs import Source, inputs_of, records_of, series_choices
 from neuroserve.v1 import service_pb2 as pb
 from neuroserve.v1.impute_pb2 import ImputeResponse, ImputeVolumeRequest
 from neuroserve.v1.transfer_pb2 import Input, OutputKind, ReportReference
@@ -69,7 +69,9 @@ class Request(Upload):
     def __init__(self, source: Source, given: ClassifyOptions | SegmentOptions) -> None:
         options = SegmentOptions(**given)
         check_options(options, SegmentOptions.__optional_keys__)
-        super().__init__(inputs_of(source, options.get("sequence")), options.get("stream"))
+        self.records = records_of(source)
+        inputs = [] if self.records else inputs_of(source, options.get("sequence"))
+        super().__init__(inputs, False if self.records else options.get("stream"))
         self.options = pb.Options(
             model=options.get("model", ""),
             thorough=options.get("thorough", False),
@@ -80,6 +82,9 @@ class Request(Upload):
                 OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
             ],
         )
+
+    def to_classify(self) -> pb.ClassifyRequest:
+        return pb.ClassifyRequest(inputs=self.inputs, options=self.options, records=self.records)
 
     def parts(self, part: type[_Part], chunk_bytes: int = CHUNK_BYTES) -> Iterator[_Part]:
         yield part(start=pb.Start(size_bytes=self.size_bytes, options=self.options))
@@ -93,7 +98,9 @@ class Request(Upload):
 
 
 def as_unary(answer: pb.ClassifyVolumeResponse) -> pb.ClassifyResponse:
-    return pb.ClassifyResponse(classification=answer.classification, info=answer.info)
+    return pb.ClassifyResponse(
+        classification=answer.classification, info=answer.info, records=answer.records
+    )
 
 
 class Assembler(Generic[_Answer]):

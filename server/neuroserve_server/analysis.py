@@ -47,9 +47,10 @@ def _analyze_slices(
         guess = None if item.series.sequence else float(reading.sequence.max())
         used.append(UsedSeries(item.series.name, sequence, guess))
         scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
-        for_tumor = leading_label(ballot, bundle.manifest) != NO_TUMOR
+        label = leading_label(ballot, bundle.manifest)
+        for_tumor = bundle.manifest.has_outline(label)
         outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
-        weights.append(1.0 if for_tumor else 0.001)  # healthy slices do not outvote a tumor
+        weights.append(0.001 if label == NO_TUMOR else 1.0)  # healthy slices do not outvote a tumor
     evidence = Evidence(
         ballot=pool(ballots, weights),
         brain_mri=float(np.average([reading.brain_mri for reading in readings], 0, weights)),

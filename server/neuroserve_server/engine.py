@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroserve_server.analysis import METHODS, analyze
+from neuroserve_server.classify.classical import Opinion, classify_slices
+from neuroserve_server.classify.records import Assessments, Record, assess, is_table
 from neuroserve_server.errors import InputError
 from neuroserve_server.filling.job import Filled, FillOptions
 from neuroserve_server.findings import Findings
@@ -17,7 +19,7 @@ from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.formats.writing import Output, OutputKind, report_output, write_outputs
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.limits import Limits
-from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.models.bundle import AnyBundle, Bundle, RecordsBundle
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.trace import Stage, Trace
 
@@ -37,11 +39,27 @@ class Options:
 
 
 class Engine:
-    def __init__(self, bundles: dict[str, Bundle], limits: Limits, threads: int) -> None:
+    def __init__(self, bundles: dict[str, AnyBundle], limits: Limits, threads: int) -> None:
         self.bundles = bundles
         self.limits = limits
         self._decoders = DecoderPool(threads)
         self._pool = ThreadPoolExecutor(threads, "slices")
+
+    def classify(
+        self, inputs: list[Input], records: list[Record], options: Options, trace: Trace
+    ) -> Findings | Opinion | Assessments:
+        """Without a name, the first model that reads this kind of case answers."""
+        bundle = self._named(options, of_records=bool(records) or is_table(inputs))
+        if isinstance(bundle, RecordsBundle):
+            return assess(inputs, records, bundle, trace)
+        if records:
+            raise InputError("This model reads images. Send the records to a model of records.")
+        if isinstance(bundle, Bundle):
+            return self.analyze(inputs, options, trace)
+        trace.begin(Stage.DECODE)
+        study = read_study(inputs, self.limits, self._decoders, options.series)
+        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
+        return classify_slices(study, bundle, reader)
 
     def analyze(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
         bundle = self._bundle(options)
@@ -67,7 +85,16 @@ class Engine:
         )
 
     def _bundle(self, options: Options) -> Bundle:
-        bundle = self.bundles.get(options.model or next(iter(self.bundles)))
+        bundle = self._named(options, of_records=False)
+        if not isinstance(bundle, Bundle):
+            raise InputError("This model only classifies. Use Classify, or name another model.")
+        return bundle
+
+    def _named(self, options: Options, *, of_records: bool) -> AnyBundle:
+        names = sorted(
+            self.bundles, key=lambda n: isinstance(self.bundles[n], RecordsBundle) != of_records
+        )
+        bundle = self.bundles.get(options.model or names[0])
         if bundle is None:
             raise InputError(f"There is no such model. Use one of: {', '.join(self.bundles)}.")
         return bundle
@@ -77,7 +104,7 @@ class Engine:
         noise = np.random.default_rng(0).integers(0, 6, (20, 64, 64), np.uint8)
         layout = ArrayLayout(noise.shape, "uint8", (7.0, 3.0, 3.0))
         study = [Input(noise.tobytes(), name, layout) for name in (Sequence.T1C, Sequence.FLAIR)]
-        for model in self.bundles:
+        for model in (name for name, one in self.bundles.items() if isinstance(one, Bundle)):
             for inputs in ([Input(palette_png(noise[0]))], study):
                 findings = self.analyze(inputs, Options(model), Trace())
                 list(write_outputs(findings, (OutputKind.MASK, OutputKind.REPORT)))

@@ -79,7 +79,7 @@ def test_segment_writes_a_studys_mask_overlay_and_report(server, study, study_fo
 
 
 def test_models_lists_the_labels(server):
-    (model,) = lines(run("neuroserve", "models", "--json", "--server", server.address))
+    model, _ = lines(run("neuroserve", "models", "--json", "--server", server.address))
     assert model["labels"] == ["glioma", "meningioma", "pituitary", "no_tumor"]
     assert model["version"] in run("neuroserve", "models", "--server", server.address).stdout
 

@@ -4,8 +4,9 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from neuroserve_server.models.manifest import MANIFEST_FILE, Manifest
+from neuroserve_server.models.manifest import MANIFEST_FILE, BaseManifest
 from neuroserve_training.errors import DataError
+from neuroserve_training.progress import CONSOLE
 
 
 def sums(files: dict[str, bytes]) -> dict[str, str]:
@@ -23,7 +24,7 @@ def check_replaceable(folder: Path) -> None:
     raise DataError(f"{folder} holds something else than a bundle. Choose another --out.")
 
 
-def write_bundle(folder: Path, files: dict[str, bytes], manifest: Manifest) -> None:
+def write_bundle(folder: Path, files: dict[str, bytes], manifest: BaseManifest) -> None:
     """An earlier bundle stays whole until the new one is."""
     check_replaceable(folder)
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -36,9 +37,10 @@ def write_bundle(folder: Path, files: dict[str, bytes], manifest: Manifest) -> N
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         new.rename(folder)
+    CONSOLE.print(f"Wrote {folder}, version {manifest.version}.")
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: BaseManifest) -> None:
     partial = folder / f"{MANIFEST_FILE}.partial"
     partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     partial.replace(folder / MANIFEST_FILE)

@@ -62,15 +62,24 @@ def fit(
     seed: Annotated[int, Option(min=0, max=10**6)] = 0,
     sequence: ImageSequence = None,
     mask_values: Mapping = None,
+    label: Annotated[str | None, Option(help="The column of classes, in a table.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
 ) -> None:
     """Train the ensemble on all but fold 0, and export it as a bundle."""
     try:
         from neuroserve_training import fit as fitting  # noqa: PLC0415
         from neuroserve_training.cnn.train import Schedule  # noqa: PLC0415
+        from neuroserve_training.records import fit as records  # noqa: PLC0415
+        from neuroserve_training.records.table import Reading  # noqa: PLC0415
     except ModuleNotFoundError as error:
         raise DataError(
             f"Training needs {error.name}. Install neuroserve's `train` extra."
         ) from None
+    if label:
+        print_scores(
+            records.fit(data[0], records.Recipe(Reading(label, None, (*(ignore or ()),))), out)
+        )
+        return
     schedule = Schedule(steps, batch_size, learning_rate, seed)
     recipe = fitting.Recipe(schedule, refit_steps, slices, encoder, _mask_values(mask_values))
     fitting.fit(

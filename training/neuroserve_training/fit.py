@@ -82,7 +82,6 @@ def fit(cases: list[Case], recipe: Recipe, out: Path, checkpoints: Path) -> None
         training_data=_described(used),
     )
     bundle.write_bundle(out.resolve(), files, manifest)
-    CONSOLE.print(f"Wrote {out}, version {manifest.version}.")
 
 
 def _labels(cases: list[Case], parts: Split) -> list[str]:

@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 from neuroserve.cases import Case
 from neuroserve.cli import options
 from neuroserve.cli.batch import Status, find_all, run_batch
+from neuroserve.cli.journal import Journal
 from neuroserve.cli.records import Record, classification_record, measurements_record
 from neuroserve.cli.results import save_outputs
 from neuroserve.cli.tables import show_findings
@@ -15,6 +16,7 @@ from neuroserve.client import Client
 from neuroserve.errors import REFUSALS, CallError
 from neuroserve.wire import DEFAULT_TIMEOUT_SECONDS
 
+RESULTS_TABLE = "results.csv"
 _OUTPUTS = ("mask", "overlay", "report")
 _DICOM_OUTPUTS = ("dicom_seg", "dicom_sr")
 
@@ -25,11 +27,18 @@ Paths = Annotated[
         help="Pictures, NIfTI or DICOM files, folders or zips of one study, or folders of cases.",
     ),
 ]
+Resume = Annotated[
+    bool, Option("--resume", help="Skip each case that the same command has already answered.")
+]
 
 
 def classify(
     paths: Paths,
     json: options.Json = False,
+    csv: Annotated[
+        Path | None, Option(dir_okay=False, help="Gets a row for each case or patient record.")
+    ] = None,
+    resume: Resume = False,
     sequence: options.Sequence = None,
     series: options.Series = None,
     thorough: options.Thorough = False,
@@ -37,7 +46,9 @@ def classify(
     server: options.Server = None,
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
 ) -> None:
-    """Say whether each case shows a tumor, and of which type."""
+    """Say whether each case shows a tumor, and of which type. A table gets a class a row."""
+    if resume and not csv:
+        raise BadParameter("Name the --csv of the run to resume.", param_hint="--resume")
     choices = _choices(series)
 
     def work(case: Case, status: Status) -> Record:
@@ -48,13 +59,16 @@ def classify(
         return classification_record(answer, case)
 
     with Client(server, timeout=timeout) as client:
-        run_batch(find_all(paths), work, None if json else show_findings)
+        settings = ["classify", sequence, choices, thorough, model]
+        journal = Journal(csv, settings, _versions(client) if resume else None) if csv else None
+        run_batch(find_all(paths), work, None if json else show_findings, journal)
 
 
 def segment(
     paths: Paths,
     out: Annotated[Path, Option(file_okay=False, help="Gets a folder of results for each case.")],
     json: options.Json = False,
+    resume: Resume = False,
     method: Annotated[str, Option(help="One that `neuroserve models` lists.")] = "",
     sequence: options.Sequence = None,
     series: options.Series = None,
@@ -91,7 +105,14 @@ def segment(
         return found | save_outputs(answer.outputs, case, out)
 
     with Client(server, timeout=timeout) as client:
-        run_batch(find_all(paths), work, None if json else show_findings)
+        settings = ["segment", sequence, choices, thorough, model, method]
+        versions = _versions(client) if resume else None
+        journal = Journal(out / RESULTS_TABLE, settings, versions, keeps_earlier=True)
+        run_batch(find_all(paths), work, None if json else show_findings, journal)
+
+
+def _versions(client: Client) -> dict[str, str]:
+    return {model.name: model.version for model in client.models()}
 
 
 def _choices(series: list[str] | None) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import typer
 
 from neuroserve.cases import Case, find_cases
+from neuroserve.cli.journal import Journal
 from neuroserve.cli.records import Record
 from neuroserve.errors import CallError, CaseError
 
@@ -31,14 +32,20 @@ def find_all(paths: list[str]) -> list[Case | Record]:
 
 
 def run_batch(
-    cases: list[Case | Record], work: Work, show: Callable[[list[Record]], None] | None
+    cases: list[Case | Record],
+    work: Work,
+    show: Callable[[list[Record]], None] | None,
+    journal: Journal | None = None,
 ) -> None:
     """Prints JSON lines unless `show` is given. Exits with 1 if any case failed."""
     unanswered: list[str] = []
 
-    def attempt(case: Case | Record) -> Record:
+    def recall_or_attempt(case: Case | Record) -> Record:
         if not isinstance(case, Case):
-            return case
+            return journal.add(case) if journal else case
+        return journal.answer(case, attempt) if journal else attempt(case)
+
+    def attempt(case: Case) -> Record:
         if len(unanswered) >= _MOST_UNANSWERED:
             return {"input": case.path, "error": unanswered[0]}
         try:
@@ -57,13 +64,15 @@ def run_batch(
     pool = ThreadPoolExecutor(_CASES_AT_ONCE)
     try:
         with _progress(len(cases), show is None) as (status, advance):
-            for record in pool.map(attempt, cases):
+            for record in pool.map(recall_or_attempt, cases):
                 records.append(record)
                 advance()
                 if show is None:
                     print(json.dumps(record), flush=True)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+        if journal:
+            journal.write_table([c.path if isinstance(c, Case) else c["input"] for c in cases])
     if show:
         show(records)
     if any("error" in record for record in records):

@@ -23,8 +23,10 @@ def models(json: options.Json = False, server: options.Server = None) -> None:
             )
             continue
         print(printable(f"{model.name}, version {model.version}"))
-        for title in ("labels", "inputs", "methods"):
-            print(printable(f"{title.title()}: {', '.join(getattr(model, title))}"))
+        lists = {"Labels": model.labels, "Inputs": model.inputs, "Methods": model.methods}
+        for title, names in (*lists.items(), ("Columns", [c.name for c in model.columns])):
+            if names:
+                print(printable(f"{title}: {', '.join(names)}"))
         print()
         if model.quality:
             print_scores(model.quality)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from neuroserve.cases import Case
-from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
+from neuroserve.v1 import findings_pb2, records_pb2, service_pb2, transfer_pb2
 
 Record = dict[str, Any]
 
@@ -13,7 +13,9 @@ _REGIONS = ("whole", "core", "enhancing")
 def classification_record(
     answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse, case: Case
 ) -> Record:
-    found, info = answer.classification, answer.info
+    found = answer.classification
+    if isinstance(answer, service_pb2.ClassifyResponse) and answer.records:
+        return {"records": list(map(_assessment, answer.records)), **_about(answer)}
     return {
         "label": found.label,
         "probabilities": dict(sorted(found.probabilities.items())),
@@ -34,7 +36,31 @@ def classification_record(
             {"name": case.with_file_names(item.name), "reason": item.reason}
             for item in found.left_out
         ],
-        "scope": found.scope,
+        **_about(answer),
+    }
+
+
+def _assessment(found: records_pb2.Assessment) -> Record:
+    return {
+        "place": found.place,
+        "patient": found.patient or None,
+        "label": found.label,
+        "probabilities": dict(sorted(found.probabilities.items())),
+        "risk": found.risk,
+        "risk_label": found.risk_label,
+        "drivers": [
+            {"column": driver.column, "value": driver.value, "log_odds": driver.log_odds}
+            for driver in found.drivers
+        ],
+        "gaps": list(found.gaps),
+        "warnings": list(found.warnings),
+    }
+
+
+def _about(answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse) -> Record:
+    info = answer.info
+    return {
+        "scope": answer.classification.scope,
         "warnings": list(info.warnings),
         "model": info.model,
         "model_version": info.model_version,

@@ -33,10 +33,18 @@ def printable(text: str) -> str:
 def show_findings(records: list[Record]) -> None:
     measured = any("lesions" in record for record in records)
     header = ["Input", "Label", "Probability", *(["Tumor", "Results"] if measured else ["Votes"])]
-    print_table(header, [_row(record, measured) for record in records])
+    if scans := [record for record in records if "records" not in record]:
+        print_table(header, [_row(record, measured) for record in scans])
+    patients = [
+        one | {"input": f"{record['input']}, {one['place']}"}
+        for record in records
+        for one in record.get("records", ())
+    ]
+    if patients:
+        print_table(("Input", "Patient", "Label", "Risk", "Driven by"), map(_patient, patients))
     notes = [
         f"{record['input']}: {note}"
-        for record in records
+        for record in (*records, *patients)
         for note in (
             record.get("error"),
             record.get("uncertain_reason"),
@@ -47,6 +55,21 @@ def show_findings(records: list[Record]) -> None:
     ]
     scopes = dict.fromkeys(record["scope"] for record in records if "scope" in record)
     print("", *map(printable, [*notes, *scopes]), sep="\n")
+
+
+def drivers_text(drivers: list[Record]) -> str:
+    return ", ".join("{column} = {value} ({log_odds:+.1f})".format(**one) for one in drivers)
+
+
+def _patient(one: Record) -> list[str]:
+    risk = f"{one['risk']:.1%} of {one['risk_label']}"
+    return [
+        one["input"],
+        one["patient"] or "",
+        one["label"],
+        risk,
+        drivers_text(one["drivers"][:3]),
+    ]
 
 
 def _left_out(record: Record) -> list[str]:

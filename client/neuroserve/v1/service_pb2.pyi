@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from neuroserve.v1 import findings_pb2 as _findings_pb2
+from neuroserve.v1 import records_pb2 as _records_pb2
 from neuroserve.v1 import transfer_pb2 as _transfer_pb2
 import builtins as _builtins
 import sys
@@ -33,7 +34,7 @@ class Options(_message.Message):
     SERIES_FIELD_NUMBER: _builtins.int
     PREDECESSOR_FIELD_NUMBER: _builtins.int
     model: _builtins.str
-    """A name from ListModels; empty for the default."""
+    """A name from ListModels; empty for the first that reads this kind of case."""
     thorough: _builtins.bool
     """Averages shifted and mirrored views of every slice, at several times the cost."""
     method: _builtins.str
@@ -104,23 +105,29 @@ class ClassifyRequest(_message.Message):
 
     INPUTS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[_transfer_pb2.Input]:
-        """Volumes of one head, or slices of one patient."""
+        """Volumes of one head, slices of one patient, or one table of patient records."""
 
     @_builtins.property
     def options(self) -> Global___Options:
         """How to analyze them."""
+
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.Record]:
+        """Patient records, in place of `inputs`."""
 
     def __init__(
         self,
         *,
         inputs: _abc.Iterable[_transfer_pb2.Input] | None = ...,
         options: Global___Options | None = ...,
+        records: _abc.Iterable[_records_pb2.Record] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "options", b"options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "options", b"options", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -134,23 +141,29 @@ class ClassifyResponse(_message.Message):
 
     CLASSIFICATION_FIELD_NUMBER: _builtins.int
     INFO_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def classification(self) -> _findings_pb2.Classification:
-        """The answer."""
+        """The answer. For patient records, it holds only `scope`."""
 
     @_builtins.property
     def info(self) -> _transfer_pb2.CallInfo:
         """Model, warnings and timings."""
+
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.Assessment]:
+        """The answer for each patient record, in order."""
 
     def __init__(
         self,
         *,
         classification: _findings_pb2.Classification | None = ...,
         info: _transfer_pb2.CallInfo | None = ...,
+        records: _abc.Iterable[_records_pb2.Assessment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -200,23 +213,29 @@ class ClassifyVolumeResponse(_message.Message):
 
     CLASSIFICATION_FIELD_NUMBER: _builtins.int
     INFO_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def classification(self) -> _findings_pb2.Classification:
-        """The answer."""
+        """The answer. For patient records, it holds only `scope`."""
 
     @_builtins.property
     def info(self) -> _transfer_pb2.CallInfo:
         """Model, warnings and timings."""
+
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.Assessment]:
+        """The answer for each patient record, in order."""
 
     def __init__(
         self,
         *,
         classification: _findings_pb2.Classification | None = ...,
         info: _transfer_pb2.CallInfo | None = ...,
+        records: _abc.Iterable[_records_pb2.Assessment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classification", b"classification", "info", b"info", "records", b"records"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -483,6 +502,7 @@ class Model(_message.Message):
     INPUTS_FIELD_NUMBER: _builtins.int
     METHODS_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What `Options.model` calls it."""
     version: _builtins.str
@@ -503,6 +523,10 @@ class Model(_message.Message):
     def quality(self) -> _containers.RepeatedCompositeFieldContainer[Global___Score]:
         """How well it did on its test fold."""
 
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.Column]:
+        """The columns that it reads, if it is a model of patient records."""
+
     def __init__(
         self,
         *,
@@ -512,10 +536,11 @@ class Model(_message.Message):
         inputs: _abc.Iterable[_builtins.str] | None = ...,
         methods: _abc.Iterable[_builtins.str] | None = ...,
         quality: _abc.Iterable[Global___Score] | None = ...,
+        columns: _abc.Iterable[_records_pb2.Column] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "labels", b"labels", "methods", b"methods", "name", b"name", "quality", b"quality", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "inputs", b"inputs", "labels", b"labels", "methods", b"methods", "name", b"name", "quality", b"quality", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -58,7 +58,9 @@ def _reason_to_abstain(evidence: Evidence, manifest: Manifest) -> str | None:
             return f"No tumor was found, but these images cannot rule one out: {evidence.gap}."
         if evidence.has_doubtful_spots or ballot.probabilities[first] < limits.no_tumor_probability:
             return "No tumor was found, but the model is not sure enough to rule one out."
-    elif manifest.outlines and not evidence.has_lesion:
+    elif (
+        manifest.outlines and manifest.has_outline(manifest.labels[first])
+    ) and not evidence.has_lesion:
         return "The vote is for a tumor, but none could be outlined."
     if ballot.probabilities[first] - ballot.probabilities[second] <= limits.close_vote_margin:
         return f"The vote between {manifest.labels[first]} and {manifest.labels[second]} is close."

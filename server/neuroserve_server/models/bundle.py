@@ -9,19 +9,28 @@ from pydantic import ValidationError
 
 from neuroserve_server.errors import BundleError
 from neuroserve_server.models.manifest import (
+    CLASSIFIER_FILE,
     CNN_MEMBER,
-    FORMAT_VERSION,
     GRADE_FILE,
+    LATEST_FORMAT_VERSION,
     MANIFEST_FILE,
     NEIGHBORS_FILE,
     NETWORK_FILE,
     STACK_FILE,
+    AnyManifest,
+    ClassicalManifest,
     Manifest,
+    RecordsManifest,
 )
 from neuroserve_server.models.sessions import Session, SliceNetwork
 
 SHIPPED = Path(__file__).parent / "shipped"
 DEFAULT_MODEL = "brain-tumor"
+_KINDS: dict[str, type[AnyManifest]] = {
+    "ensemble": Manifest,
+    "classical": ClassicalManifest,
+    "records": RecordsManifest,
+}
 
 
 @dataclass(frozen=True)
@@ -35,20 +44,38 @@ class Bundle:
     grade: Session | None
 
 
-def load_bundles(folder: Path) -> dict[str, Bundle]:
+@dataclass(frozen=True)
+class ClassicalBundle:
+    manifest: ClassicalManifest
+    version: str
+    network: SliceNetwork
+    classifier: Session
+
+
+@dataclass(frozen=True)
+class RecordsBundle:
+    manifest: RecordsManifest
+    version: str
+    classifier: Session
+
+
+AnyBundle = Bundle | ClassicalBundle | RecordsBundle
+
+
+def load_bundles(folder: Path) -> dict[str, AnyBundle]:
     """The bundle that `folder` is, or those that it holds, by name and with the default first."""
     manifests = [*folder.glob(MANIFEST_FILE)] or sorted(folder.glob(f"[!.]*/{MANIFEST_FILE}"))
     if not manifests:
         raise BundleError(f"{folder} holds no model bundle: no {MANIFEST_FILE} was found.")
     loaded = [load_bundle(path.parent) for path in manifests]
-    loaded.sort(key=lambda bundle: bundle.manifest.name != DEFAULT_MODEL)
+    loaded.sort(key=lambda one: (one.manifest.name != DEFAULT_MODEL, not isinstance(one, Bundle)))
     bundles = {bundle.manifest.name: bundle for bundle in loaded}
     if len(bundles) < len(loaded):
         raise BundleError(f"Two bundles in {folder} have the same name. Remove or rename one.")
     return bundles
 
 
-def load_bundle(folder: Path) -> Bundle:
+def load_bundle(folder: Path) -> AnyBundle:
     manifest = read_manifest(folder)
 
     def verified(name: str) -> bytes:
@@ -60,11 +87,17 @@ def load_bundle(folder: Path) -> Bundle:
             raise _damaged(folder, f"{name} does not match its SHA-256 sum")
         return content
 
+    if isinstance(manifest, RecordsManifest):
+        return RecordsBundle(manifest, manifest.version, Session(verified(CLASSIFIER_FILE)))
+    network = SliceNetwork(verified(NETWORK_FILE))
+    if isinstance(manifest, ClassicalManifest):
+        classifier = Session(verified(CLASSIFIER_FILE))
+        return ClassicalBundle(manifest, manifest.version, network, classifier)
     voters = [name for name in manifest.members if name != CNN_MEMBER]
     return Bundle(
         manifest=manifest,
         version=manifest.version,
-        network=SliceNetwork(verified(NETWORK_FILE)),
+        network=network,
         members={name: Session(verified(f"{name}.onnx")) for name in voters},
         stack=Session(verified(STACK_FILE)),
         neighbors=Session(verified(NEIGHBORS_FILE)),
@@ -72,12 +105,12 @@ def load_bundle(folder: Path) -> Bundle:
     )
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> AnyManifest:
     try:
         fields = json.loads((folder / MANIFEST_FILE).read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
+        if fields["format_version"] > LATEST_FORMAT_VERSION:
             raise BundleError(f"The bundle {folder} is from a later release. Upgrade neuroserve.")
-        return Manifest.model_validate(fields)
+        return _KINDS[fields.get("kind", "ensemble")].model_validate(fields)
     except OSError as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read ({error.strerror})") from None
     except ValidationError as error:

@@ -3,14 +3,18 @@
 import hashlib
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
-FORMAT_VERSION = 1
+from neuroserve_server.models.labels import NO_TUMOR
+
+FORMAT_VERSION = 1  # of an ensemble
+LATEST_FORMAT_VERSION = 2  # adds the other kinds
 MANIFEST_FILE = "manifest.json"
 NETWORK_FILE = "network.onnx"
 STACK_FILE = "stack.onnx"
 NEIGHBORS_FILE = "neighbors.onnx"
 GRADE_FILE = "grade.onnx"
+CLASSIFIER_FILE = "classifier.onnx"
 CNN_MEMBER = "cnn"  # votes from inside the network; each other member has a file, NAME.onnx
 
 
@@ -42,16 +46,12 @@ class Score(BaseModel):
     split_by: Literal["patient", "image"]
 
 
-class Manifest(BaseModel):
+class BaseManifest(BaseModel):
     format_version: int
     name: str
     labels: list[str] = Field(min_length=2)
-    members: list[str]
-    preprocessing: Preprocessing
-    thresholds: Thresholds
     sha256: dict[str, str]
-    outlines: bool  # false if it was trained without masks
-    holds_embeddings: bool  # of training slices: in the kNN and in the support vectors
+    holds_embeddings: bool  # of training slices: in a kNN, or as support vectors
     training_data: list[DataSet]
     quality: list[Score] = []
 
@@ -59,5 +59,61 @@ class Manifest(BaseModel):
     def version(self) -> str:
         """A digest of all that decides an answer."""
         sums = [self.sha256[name] for name in sorted(self.sha256)]
-        settings = [*self.thresholds.model_dump().values(), *self.labels]
-        return hashlib.sha256(repr([sums, settings]).encode()).hexdigest()[:12]
+        return hashlib.sha256(repr([sums, self._settings()]).encode()).hexdigest()[:12]
+
+    def _settings(self) -> list[object]:
+        return [self.model_dump(mode="json", exclude=set(BaseManifest.model_fields)), *self.labels]
+
+
+class Manifest(BaseManifest):
+    """The network with the models that vote on its embedding."""
+
+    kind: Literal["ensemble"] = "ensemble"
+    members: list[str]
+    preprocessing: Preprocessing
+    thresholds: Thresholds
+    outlines: bool  # false if it was trained without masks
+    unoutlined: list[str] = []  # labels that came without a mask, such as a CSF leak
+
+    def has_outline(self, label: str) -> bool:
+        return label != NO_TUMOR and label not in self.unoutlined
+
+    def _settings(self) -> list[object]:
+        return [*self.thresholds.model_dump().values(), *self.labels, *self.unoutlined]
+
+
+class ClassicalManifest(BaseManifest):
+    """One classifier on features of a slice. Its network tells a brain MRI from anything else."""
+
+    kind: Literal["classical"] = "classical"
+    features: Literal["pixels", "texture", "embedding"]
+    columns: list[int] | None  # the features that were selected, or all
+    classifier: str
+    close_vote_margin: float
+    brain_mri_probability: float
+
+
+class Feature(BaseModel):
+    """A column of a table. A gap stands for `center`, or for each category by its share."""
+
+    name: str
+    kind: Literal["number", "flag", "category"]
+    center: FiniteFloat = 0
+    scale: FiniteFloat = Field(1, gt=0)
+    shares: dict[str, float] = {}
+
+
+class RecordsManifest(BaseManifest):
+    """A softmax network on the columns of a table."""
+
+    kind: Literal["records"] = "records"
+    features: list[Feature] = Field(min_length=1)
+    risk_label: str
+    label_column: str
+    patient_column: str | None
+    unnamed_columns: int | None  # how many the table had, if it had no header
+    missing: list[str]  # the table's own marks for a gap
+    table_sha256: str  # of all training rows at once, so that they are not scored again
+
+
+AnyManifest = Manifest | ClassicalManifest | RecordsManifest

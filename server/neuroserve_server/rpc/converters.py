@@ -4,17 +4,17 @@ import re
 from dataclasses import asdict
 
 from neuroserve.v1 import findings_pb2, service_pb2, transfer_pb2
-from neuroserve_server.analysis import METHODS
+from neuroserve_server.classify.classical import Opinion
+from neuroserve_server.classify.records import Assessments
 from neuroserve_server.engine import Options
 from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.arrays import ArrayLayout
 from neuroserve_server.formats.dicom import Report
-from neuroserve_server.formats.reading import FORMATS, Input
+from neuroserve_server.formats.reading import Input
 from neuroserve_server.formats.writing import Output, OutputKind
 from neuroserve_server.imaging.measurements import Lesion, Measurements, Side
 from neuroserve_server.imaging.study import Sequence
-from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.trace import Trace
 
 _SEQUENCES = {transfer_pb2.Sequence.Value(f"SEQUENCE_{name.name}"): name for name in Sequence}
@@ -96,7 +96,7 @@ def classification(findings: Findings) -> findings_pb2.Classification:
     )
 
 
-def call_info(findings: Findings, trace: Trace) -> transfer_pb2.CallInfo:
+def call_info(findings: Findings | Opinion | Assessments, trace: Trace) -> transfer_pb2.CallInfo:
     return transfer_pb2.CallInfo(
         model=findings.bundle.manifest.name,
         model_version=findings.bundle.version,
@@ -131,14 +131,3 @@ def _lesion(lesion: Lesion, in_mm: bool) -> findings_pb2.Lesion:
 
 def _side(side: Side | None) -> findings_pb2.Side.ValueType:
     return findings_pb2.Side.Value(f"SIDE_{side.name if side else 'UNSPECIFIED'}")
-
-
-def model(bundle: Bundle) -> service_pb2.Model:
-    return service_pb2.Model(
-        name=bundle.manifest.name,
-        version=bundle.version,
-        labels=bundle.manifest.labels,
-        inputs=FORMATS,
-        methods=METHODS,
-        quality=[service_pb2.Score(**score.model_dump()) for score in bundle.manifest.quality],
-    )

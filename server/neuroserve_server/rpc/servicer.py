@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -18,11 +18,12 @@ from neuroserve.v1.impute_pb2 import (
 )
 from neuroserve.v1.service_pb2_grpc import NeuroserveServiceServicer
 from neuroserve.v1.transfer_pb2 import Progress
+from neuroserve_server.classify.records import Record
 from neuroserve_server.engine import Engine, Options
 from neuroserve_server.filling.job import File, FillOptions
 from neuroserve_server.formats.reading import Input
 from neuroserve_server.formats.writing import Output, OutputKind, write_outputs
-from neuroserve_server.rpc import converters, impute_converters, streams
+from neuroserve_server.rpc import answers, converters, impute_converters, streams
 from neuroserve_server.rpc.admission import Admission
 from neuroserve_server.rpc.calls import call
 from neuroserve_server.trace import Stage, Trace
@@ -37,6 +38,7 @@ _Result = TypeVar("_Result")
 class Case(Generic[_Options]):
     inputs: list[Input]
     options: _Options
+    records: list[Record] = field(default_factory=list)
 
 
 class Servicer(NeuroserveServiceServicer):
@@ -51,6 +53,7 @@ class Servicer(NeuroserveServiceServicer):
             call("Classify", context) as trace,
             self._whole(request, converters.options_of) as case,
         ):
+            case.records.extend(record.values for record in request.records)
             return self._classify(case, trace)
 
     def ClassifyVolume(
@@ -61,7 +64,9 @@ class Servicer(NeuroserveServiceServicer):
             self._streamed(request_iterator, converters.options_of) as case,
         ):
             answer = self._classify(case, trace)
-            return pb.ClassifyVolumeResponse(classification=answer.classification, info=answer.info)
+            return pb.ClassifyVolumeResponse(
+                classification=answer.classification, info=answer.info, records=answer.records
+            )
 
     def Segment(self, request: pb.SegmentRequest, context: ServicerContext) -> pb.SegmentResponse:
         with call("Segment", context) as trace, self._whole(request, converters.options_of) as case:
@@ -119,9 +124,7 @@ class Servicer(NeuroserveServiceServicer):
         self, request: pb.ListModelsRequest, context: ServicerContext
     ) -> pb.ListModelsResponse:
         with call("ListModels", context):
-            return pb.ListModelsResponse(
-                models=map(converters.model, self._engine.bundles.values())
-            )
+            return pb.ListModelsResponse(models=map(answers.model, self._engine.bundles.values()))
 
     @contextmanager
     def _whole(
@@ -148,11 +151,8 @@ class Servicer(NeuroserveServiceServicer):
 
     def _classify(self, case: Case[Options], trace: Trace) -> pb.ClassifyResponse:
         with self._turn(case, trace):
-            findings = self._engine.analyze(case.inputs, case.options, trace)
-        return pb.ClassifyResponse(
-            classification=converters.classification(findings),
-            info=converters.call_info(findings, trace),
-        )
+            found = self._engine.classify(case.inputs, case.records, case.options, trace)
+            return answers.classify_response(found, trace)
 
     def _segment(
         self, case: Case[Options], trace: Trace

@@ -50,4 +50,4 @@ def estimate(
     draws = np.random.default_rng(0).integers(len(members), size=(_RESAMPLES, len(members)))
     resampled = [statistic(rows[np.concatenate([members[n] for n in draw])]) for draw in draws]
     low, high = np.quantile(resampled, (0.025, 0.975)).tolist()
-    return value, low, high
+    return value, min(low, value), high  # resampling inflates a small calibration error

@@ -1,0 +1,1 @@
+"""Models of patient records: the SMF2NC pipeline."""
