@@ -12,7 +12,7 @@ from neuroserve.dicom_files import Entry, is_dicom_file, study_uid
 from neuroserve.errors import CaseError
 from neuroserve.names import is_nifti_name, parse_nifti_name
 
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _UNSUPPORTED_SUFFIXES = (".bmp", ".gif", ".webp", ".heic", ".avif")  # refused, not passed over
 _MEDIA_INDEX = "DICOMDIR"
 RESULTS_MARKER = ".neuroserve-results"  # keeps a later batch out of a folder of results
@@ -87,7 +87,7 @@ def _cases_in(folder: Entry, path: str, above: frozenset[Path]) -> Iterator[Case
             name = parse_nifti_name(entry.name)
             if not name.is_mask:
                 patients[name.rest if name.sequence else entry.name].append(entry)
-        elif entry.name.lower().endswith((*_PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES, ".zip")):
+        elif entry.name.lower().endswith((*PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES, ".zip")):
             cases.append(Case(inner, (entry,)))
         elif entry.name != _MEDIA_INDEX and is_dicom_file(entry):
             instances.append(entry)

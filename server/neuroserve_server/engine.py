@@ -101,6 +101,7 @@ class Engine:
 
     def warm_up(self) -> None:
         """Take a picture and a study through each model, so that no caller pays for first use."""
+        self._decoders.start_spares()
         noise = np.random.default_rng(0).integers(0, 6, (20, 64, 64), np.uint8)
         layout = ArrayLayout(noise.shape, "uint8", (7.0, 3.0, 3.0))
         study = [Input(noise.tobytes(), name, layout) for name in (Sequence.T1C, Sequence.FLAIR)]

@@ -8,6 +8,7 @@ from neuroserve.cli import gateway
 from neuroserve.cli.analyze import classify, segment
 from neuroserve.cli.demo import demo
 from neuroserve.cli.impute import impute
+from neuroserve.cli.load import load
 from neuroserve.cli.models import models
 from neuroserve.cli.options import connected
 from neuroserve.errors import NeuroserveError
@@ -18,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (classify, segment, impute, models, demo):
+for command in (classify, segment, impute, models, load, demo):
     app.command()(connected(command))
 app.add_typer(gateway.app, name="gateway")
 

@@ -33,6 +33,7 @@ class _MemoryWantedError(Exception):
 
 _ERRORS = {error.__name__: error for error in (InputError, TooLargeError, _MemoryWantedError)}
 _UNCLAIMED_BYTES = 128 * 2**20  # past this, a file has lied about its size, and its decoder fails
+_MOST_SPARES = 8
 _DAMAGED = "It is damaged in a way that its decoder cannot handle. Export it again."
 
 
@@ -77,6 +78,10 @@ class DecoderPool:
             claim_memory(wanted.args[0])  # it may wait, and holds no worker meanwhile
             return self._ask(name, content, arguments, wanted.args[0])
 
+    def start_spares(self) -> None:
+        """So that the first calls to overlap do not wait for a process to start."""
+        self._spare += [_Worker() for _ in range(min(self.size, _MOST_SPARES))]
+
     def close(self) -> None:
         for worker in self._spare + [w for idle in self._idle.values() for w in idle.queue if w]:
             worker.stop()
@@ -85,17 +90,20 @@ class DecoderPool:
         with self._lock:
             if name not in self._idle:
                 self._idle[name] = LifoQueue()
-                first = self._spare.pop() if self._spare else None
-                for worker in [None] * self.size + [first]:
-                    self._idle[name].put(worker)
+                for _ in range(self.size + 1):
+                    self._idle[name].put(None)
             return self._idle[name]
+
+    def _new_worker(self) -> _Worker:
+        with self._lock:
+            return self._spare.pop(0) if self._spare else _Worker()
 
     def _ask(self, name: str, content: bytes, arguments: object, granted: int) -> NDArray[Any]:
         idle = self._workers_for(name)
         worker = idle.get()
         try:
             if worker is None or worker.process.poll() is not None:
-                worker = _Worker()
+                worker = self._new_worker()
             worker.pipe.send_bytes(json.dumps([name, arguments, granted]).encode())
             worker.pipe.send_bytes(content)
             if not worker.pipe.poll(self._timeout_seconds):
