@@ -8,6 +8,8 @@ from neuroserve_server.models.manifest import MANIFEST_FILE, BaseManifest
 from neuroserve_training.errors import DataError
 from neuroserve_training.progress import CONSOLE
 
+SEEN_FILE = "seen.npy"  # a fingerprint of each image in training; only `evaluate` reads it
+
 
 def sums(files: dict[str, bytes]) -> dict[str, str]:
     return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
@@ -19,7 +21,8 @@ def check_replaceable(folder: Path) -> None:
         return
     if folder.is_dir():
         names = {path.name for path in folder.iterdir()}
-        if not names or {name for name in names if not name.endswith(".onnx")} == {MANIFEST_FILE}:
+        others = {name for name in names if not name.endswith(".onnx")} - {SEEN_FILE}
+        if not names or others == {MANIFEST_FILE}:
             return
     raise DataError(f"{folder} holds something else than a bundle. Choose another --out.")
 

@@ -10,6 +10,7 @@ from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -62,11 +63,12 @@ def fit_grade(features: Rows, is_high: NDArray[np.bool_]) -> Exported:
 
 
 def export(name: str, model: Any, check: Rows) -> Exported:
-    searches, classifies = hasattr(model, "kneighbors"), hasattr(model, "predict_proba")
+    last = model[-1] if isinstance(model, Pipeline) else model
+    searches, classifies = hasattr(last, "kneighbors"), hasattr(last, "predict_proba")
     options = ({"optim": "cdist"} if searches else {}) | ({"zipmap": False} if classifies else {})
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         graph = to_onnx(
-            model, check[:1], name=name, options={id(model): options}, target_opset={"": OPSET}
+            model, check[:1], name=name, options={id(last): options}, target_opset={"": OPSET}
         )
     graph.ir_version = IR_VERSION
     content = graph.SerializeToString()

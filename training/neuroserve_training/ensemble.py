@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ from neuroserve_training.cnn.network import Network
 from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
 from neuroserve_training.progress import CONSOLE, track
-from neuroserve_training.slices import Slice, draw_slices
+from neuroserve_training.slices import Slice, draw_slices, own_slices
 
 _CALIBRATION_SLICES = 200
 _MOST_MISSED = 0.01  # of validation slices with a tumor, called no_tumor
@@ -61,6 +61,28 @@ def fit_members(
     served = SliceNetwork(model)
     readings = _read(served, unseen, "Reading validation slices")
     CONSOLE.print(check_int8(network, unseen, readings))
+    return _fit_on(model, seen, unseen, readings, labels)
+
+
+def refit_members(
+    model: bytes,
+    training: list[Example],
+    validation: list[Example],
+    labels: list[str],
+    slices: int,
+    seed: int,
+) -> Members:
+    """Around a network that stays as it is. Its own vote is for other classes, and is dropped."""
+    seen, unseen = (own_slices(part, labels, slices, seed) for part in (training, validation))
+    readings = _read(SliceNetwork(model), unseen, "Reading validation slices")
+    members = _fit_on(model, seen, unseen, readings, labels)
+    return replace(members, names=members.names[1:], votes=members.votes[1:])
+
+
+def _fit_on(
+    model: bytes, seen: list[Slice], unseen: list[Slice], readings: list[Reading], labels: list[str]
+) -> Members:
+    served = SliceNetwork(model)
     embeddings = np.array([r.embedding for r in _read(served, seen, "Reading training slices")])
     check = np.array([reading.embedding for reading in readings])
     voters = classical.fit_members(embeddings, _truth(seen, labels), check)

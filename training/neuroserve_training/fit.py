@@ -3,72 +3,132 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
-
 from neuroserve_server.imaging.grid import HEAD_PIXELS
 from neuroserve_server.imaging.head import TISSUE_LEVEL
-from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
-from neuroserve_server.models.manifest import FORMAT_VERSION, DataSet, Manifest, Preprocessing
+from neuroserve_server.imaging.regions import BRAIN
+from neuroserve_server.models.labels import NO_TUMOR
+from neuroserve_server.models.manifest import (
+    FORMAT_VERSION,
+    GRADE_FILE,
+    NETWORK_FILE,
+    Manifest,
+    Preprocessing,
+)
+from neuroserve_server.models.sessions import SliceNetwork
 from neuroserve_training import bundle, ensemble
+from neuroserve_training.case import Case
+from neuroserve_training.cnn import team
 from neuroserve_training.cnn.network import Network
 from neuroserve_training.cnn.train import Schedule, train
+from neuroserve_training.copies import Fingerprints, matches, read_seen, seen_file
 from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
-from neuroserve_training.index import Case
-from neuroserve_training.prepare import MaskValues, prepare
+from neuroserve_training.prepare import SLICE_HEAD_PIXELS, MaskValues, prepare
 from neuroserve_training.progress import CONSOLE, bar, track
-from neuroserve_training.split import Split, split, split_unit
+from neuroserve_training.pseudo_labels import pseudo_labels, with_outline
+from neuroserve_training.split import (
+    TEST_FOLD,
+    VALIDATION_FOLD,
+    Split,
+    class_labels,
+    described,
+    split_unit,
+)
+from neuroserve_training.start import Start, from_imagenet
 
 _REFIT_RATE = 0.6  # of the first run's learning rate
 
 
 @dataclass(frozen=True)
 class Recipe:
-    schedule: Schedule
-    refit_steps: int  # more steps on the training and validation patients together
-    slices: int  # for the SVM and the kNN, and as many again for the stack
-    encoder: str  # ResNet-18 weights: a Hugging Face repository, a safetensors file, or "none"
-    mask_values: MaskValues | None
+    schedule: Schedule  # with no steps, the start's network stays as it is
+    refit_steps: int = 0  # more steps on the training and validation patients together
+    slices: int = 3000  # for the SVM and the kNN, and as many again for the stack
+    encoder: str = "none"  # ResNet-18 weights: a Hugging Face repository or a safetensors file
+    mask_values: MaskValues | None = None
+    start: Path | None = None  # a bundle, in place of the encoder
+    skip_copies: bool = False
 
 
-def fit(cases: list[Case], recipe: Recipe, out: Path, checkpoints: Path) -> None:
+class _Learner:
+    """Takes the network through the stages of a run, each with its own checkpoint."""
+
+    def __init__(
+        self, recipe: Recipe, labels: list[str], start: Start | None, checkpoints: Path
+    ) -> None:
+        self._recipe, self._labels, self._start = recipe, labels, start
+        self._checkpoints, self._stages = checkpoints, 0
+        self._network: Network | None = None
+        if not start:
+            self._network = from_imagenet(len(labels), recipe.encoder, recipe.schedule.seed)
+
+    def learn(
+        self, name: str, seen: list[Example], validation: list[Example], steps: int
+    ) -> ensemble.Members:
+        recipe, labels, start = self._recipe, self._labels, self._start
+        rate = recipe.schedule.learning_rate * (_REFIT_RATE if self._stages else 1)
+        seed = recipe.schedule.seed + self._stages
+        self._stages += 1
+        if start and not steps:
+            data = seen, validation, labels, recipe.slices, seed
+            return team.from_leader(lambda: ensemble.refit_members(start.model, *data))
+        first = start.network(seen, labels, seed) if start and not self._network else self._network
+        assert first
+        if team.leads():
+            self._checkpoints.mkdir(parents=True, exist_ok=True)
+        with bar(name.title(), steps) as update:
+            network = self._network = train(
+                first,
+                seen,
+                labels,
+                replace(recipe.schedule, steps=steps, learning_rate=rate, seed=seed),
+                self._checkpoints / f"{name}.pt",
+                lambda step, loss: update(step, f"(loss {loss:.3f})"),
+                {"start": start.bundle.version} if start else None,
+            )
+        return team.from_leader(
+            lambda: ensemble.fit_members(network, seen, validation, labels, recipe.slices, seed)
+        )
+
+
+def fit(
+    cases: list[Case], unlabeled: list[Case], recipe: Recipe, out: Path, checkpoints: Path
+) -> None:
     bundle.check_replaceable(out)
-    parts = split(cases)
-    labels = _labels(cases, parts)
-    used = parts.training + parts.validation
+    start, steps = Start.of(recipe.start) if recipe.start else None, recipe.schedule.steps
+    if not steps and (recipe.refit_steps or not start):
+        raise DataError("--steps 0 keeps a network as it is: add --start, and no --refit-steps.")
+    prints = Fingerprints(cases + unlabeled, skips=recipe.skip_copies)
+    parts = prints.split(cases)
+    labels = class_labels(parts)
     CONSOLE.print(
         f"Split by {split_unit(parts.validation)}: {len(parts.training)} cases to train on, "
         f"{len(parts.validation)} to validate on, {len(parts.test)} kept for `evaluate`."
     )
-    schedule = recipe.schedule
-    network = _initial_network(len(labels), recipe.encoder, schedule.seed)
-    examples = [prepare(case, recipe.mask_values) for case in track("Reading cases", used, used)]
+    learner = _Learner(recipe, labels, start, checkpoints)
+    used, unlabeled = parts.training + parts.validation, _apart(unlabeled, parts, prints)
+    pixels = SLICE_HEAD_PIXELS if steps else HEAD_PIXELS
+    reading = track("Reading cases", used + unlabeled, used + unlabeled)
+    examples = [prepare(case, recipe.mask_values, pixels) for case in reading]
+    examples, extra = examples[: len(used)], examples[len(used) :]
+    grade = ensemble.fit_grade([(e, case.grade) for e, case in zip(examples, used, strict=True)])
+    examples, unoutlined = _settle_outlines(examples, labels, start, steps > 0)
     training, validation = examples[: len(parts.training)], examples[len(parts.training) :]
-    checkpoints.mkdir(parents=True, exist_ok=True)
-
-    def learn(name: str, seen: list[Example], schedule: Schedule) -> ensemble.Members:
-        nonlocal network
-        with bar(name.title(), schedule.steps) as update:
-            network = train(
-                network,
-                seen,
-                labels,
-                schedule,
-                checkpoints / f"{name}.pt",
-                lambda step, loss: update(step, f"(loss {loss:.3f})"),
-            )
-        return ensemble.fit_members(network, seen, validation, labels, recipe.slices, schedule.seed)
-
-    members = learn("training", training, schedule)
+    members = learner.learn("training", training, validation, steps)
+    if extra:
+        network = SliceNetwork(members.files[NETWORK_FILE])
+        names = team.from_leader(lambda: pseudo_labels(network, training, extra, labels))
+        added = [replace(e, label=name) for e, name in zip(extra, names, strict=True) if name]
+        CONSOLE.print(f"{len(added)} of {len(extra)} unlabeled cases got a class.")
+        training += [e if e.label in unoutlined else with_outline(e, network) for e in added]
+        members = learner.learn("pseudo-labeling", training, validation, steps)
     files, thresholds = ensemble.fit_decision(members, labels)
     if recipe.refit_steps:
-        rate, seed = _REFIT_RATE * schedule.learning_rate, schedule.seed + 1
-        again = replace(schedule, steps=recipe.refit_steps, learning_rate=rate, seed=seed)
-        members = learn("refitting", examples, again)
-    files |= members.files
-    files |= ensemble.fit_grade([(e, case.grade) for e, case in zip(examples, used, strict=True)])
+        members = learner.learn("refitting", training + validation, validation, recipe.refit_steps)
+    if not team.leads():
+        return
+    files = (start.files(GRADE_FILE) if start else {}) | files | members.files | grade
+    files |= seen_file(prints.of(used + unlabeled), *([read_seen(start.folder)] if start else []))
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         name=out.resolve().name,
@@ -77,46 +137,44 @@ def fit(cases: list[Case], recipe: Recipe, out: Path, checkpoints: Path) -> None
         preprocessing=Preprocessing(head_pixels=HEAD_PIXELS, tissue_level=TISSUE_LEVEL),
         thresholds=thresholds,
         sha256=bundle.sums(files),
-        outlines=any(case.mask for case in used),
+        outlines=bool({*labels} - {NO_TUMOR, *unoutlined}),
+        unoutlined=unoutlined,
         holds_embeddings=True,
-        training_data=_described(used),
+        training_data=described(used + unlabeled)
+        + (start.bundle.manifest.training_data if start else []),
     )
     bundle.write_bundle(out.resolve(), files, manifest)
 
 
-def _labels(cases: list[Case], parts: Split) -> list[str]:
-    labels = sorted({case.label for case in cases}, key=lambda label: (label == NO_TUMOR, label))
-    if len(labels) < 2:
-        raise DataError(f"Every case is {labels[0]}. Training needs at least two classes.")
-    if UNCERTAIN in labels:
-        raise DataError(f"{UNCERTAIN} is the model's word for abstaining. Rename that class.")
-    for name, part in (("train", parts.training), ("validate", parts.validation)):
-        if missing := set(labels) - {case.label for case in part}:
-            raise DataError(
-                f"No case of {', '.join(sorted(missing))} is left to {name} on. "
-                "A class needs at least five patients, or cases in fold 1 and in a later fold."
-            )
-    return labels
-
-
-def _initial_network(classes: int, encoder: str, seed: int) -> Network:
-    torch.manual_seed(seed)
-    network = Network(classes)
-    if encoder != "none":
-        try:
-            local = Path(encoder).is_file()
-            file = encoder if local else hf_hub_download(encoder, "model.safetensors")
-            network.encoder.load_imagenet(load_file(file))
-        except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise DataError(f"{encoder} gives no ResNet-18 weights: {error}") from None
-    return network
-
-
-def _described(cases: list[Case]) -> list[DataSet]:
-    patients: dict[str, list[str | None]] = {}
-    for case in cases:
-        patients.setdefault(case.data_set, []).append(case.patient)
+def _apart(unlabeled: list[Case], parts: Split, prints: Fingerprints) -> list[Case]:
+    """Without the held-out patients and folds, and without copies of held-out images."""
+    held_out = parts.validation + parts.test
+    patients = {case.patient for case in held_out} - {None}
+    copies = {number for number, _ in matches(prints.of(unlabeled), prints.of(held_out))}
     return [
-        DataSet(name=name, cases=len(ids), patients=len(set(ids)) if all(ids) else None)
-        for name, ids in patients.items()
+        replace(case, label="")
+        for number, case in enumerate(unlabeled)
+        if number not in copies
+        and case.fold not in (TEST_FOLD, VALIDATION_FOLD)
+        and not {case.patient, case.label} & patients  # a first folder may name a patient
     ]
+
+
+def _settle_outlines(
+    examples: list[Example], labels: list[str], start: Start | None, trains: bool
+) -> tuple[list[Example], list[str]]:
+    """Also names the classes that nobody has outlined. An empty mask says nothing of those."""
+    drawn = {e.label for e in examples if any(e.masks[c].any() for c in e.masks.keys() - {BRAIN})}
+    before = start.bundle.manifest if start and start.bundle.manifest.outlines else None
+    outlined = drawn | ({*filter(before.has_outline, before.labels)} if before else set())
+    unoutlined = [label for label in labels if label not in (*outlined, NO_TUMOR)]
+    settled = []
+    for example in examples:
+        one = example
+        if example.label in unoutlined:
+            one = replace(one, masks={c: mask for c, mask in one.masks.items() if c == BRAIN})
+        may_have_tumor = example.label in outlined or not drawn
+        if start and before and may_have_tumor and (trains or not example.is_slice):
+            one = with_outline(one, start.bundle.network)
+        settled.append(one)
+    return settled, unoutlined

@@ -1,23 +1,21 @@
-"""Read cases with the server's own readers and preprocessing."""
-
-from pathlib import Path
+"""From a case to an example, with the server's own preprocessing."""
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
+from neuroserve.dicom_files import is_dicom_file
 from neuroserve_server.errors import NeuroserveError
-from neuroserve_server.formats.nifti import is_nifti, read_nifti
-from neuroserve_server.formats.pictures import decode_picture
 from neuroserve_server.imaging.grid import HEAD_PIXELS, WorkingGrid, resize
 from neuroserve_server.imaging.head import find_head
 from neuroserve_server.imaging.regions import BRAIN, Region
 from neuroserve_server.imaging.study import Sequence
-from neuroserve_server.imaging.volume import Geometry, Volume
-from neuroserve_server.limits import Limits, VoxelBudget
+from neuroserve_server.imaging.volume import Volume
+from neuroserve_training.case import Case
 from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
-from neuroserve_training.index import Case
+from neuroserve_training.reading import assembled, read_mask, read_series, read_volume
+
+__all__ = ["MaskValues", "prepare", "read_mask", "read_regions", "read_volume"]
 
 MaskValues = dict[Region, tuple[int, ...]]
 
@@ -26,68 +24,42 @@ _BRATS: MaskValues = {
     Region.CORE: (1, 3, 4),
     Region.ENHANCING: (3, 4),
 }
-_SLICE_HEAD_PIXELS = 224  # finer than the network's, so that zooming in does not blur
+SLICE_HEAD_PIXELS = 224  # finer than the network's, so that zooming in does not blur
 _LARGEST_BRAIN_MM3 = 2.0e6
 
 
-def read_volume(path: Path) -> Volume:
-    content = path.read_bytes()
-    try:
-        if is_nifti(content):
-            return read_nifti(content, VoxelBudget(Limits()))[0][0]
-        pages = decode_picture(content, Limits().max_picture_pixels)
-    except NeuroserveError as error:
-        raise DataError(f"{path}: {error}") from None
-    return Volume(pages.astype(np.float32), Geometry.unoriented())
-
-
-def read_mask(path: Path) -> NDArray[np.float32]:
-    """The stored values, so a palette picture gives its indices and not their colors."""
-    if path.suffix.lower() == ".png":
-        with Image.open(path) as image:
-            if image.mode == "P":
-                return np.asarray(ImageOps.exif_transpose(image), np.float32)[None]
-    return read_volume(path).voxels
-
-
-def read_regions(case: Case, values: MaskValues | None) -> dict[Region, NDArray[np.bool_]]:
-    """The regions that a case's mask labels.
+def read_regions(
+    case: Case, values: MaskValues | None, reference: Volume | None = None
+) -> dict[Region, NDArray[np.bool_]]:
+    """The regions that a case's mask labels, on the grid of the series that the server outlines.
 
     Without `values`, several values are read as BraTS has them, and a single one as the
     tumor's mass on a slice and as the whole tumor in a volume.
     """
     if case.mask is None:
         return {}
-    mask = read_mask(case.mask)
+    if reference is None and case.images:
+        series = read_series(case, only_reference=True)
+        reference = (series[0] if len(series) == 1 else assembled(series).reference.series).volume
+    mask = read_mask(case.mask, reference)
     if values is None:
         found = set(np.unique(mask[mask != 0]).tolist())
         if len(found) <= 1:
             return {Region.CORE if 1 in mask.shape else Region.WHOLE: mask != 0}
-        if not found <= set(_BRATS[Region.WHOLE]):
-            raise DataError(f"{case.mask} has values outside 0 to 4. Map them with --mask-values.")
+        if not found <= set(_BRATS[Region.WHOLE]) or is_dicom_file(case.mask):
+            raise DataError(f"{case.mask} has values unlike BraTS's. Map them with --mask-values.")
         values = _BRATS
     return {region: np.isin(mask, members) for region, members in values.items()}
 
 
-def prepare(case: Case, values: MaskValues | None = None) -> Example:
-    volumes = {sequence: read_volume(path) for sequence, path in case.images.items()}
-    reference = volumes.get(Sequence.T1C) or next(iter(volumes.values()))
-    masks = {list(Region).index(name): mask for name, mask in read_regions(case, values).items()}
+def prepare(
+    case: Case, values: MaskValues | None = None, slice_pixels: int = SLICE_HEAD_PIXELS
+) -> Example:
+    reference, grid, images = _on_one_grid(case, slice_pixels)
+    regions = read_regions(case, values, reference)
+    masks = {list(Region).index(name): mask for name, mask in regions.items()}
     if case.brain:
-        masks[BRAIN] = read_mask(case.brain) != 0
-    if not all(volume.shares_grid_with(reference) for volume in volumes.values()) or any(
-        mask.shape != reference.voxels.shape for mask in masks.values()
-    ):
-        raise DataError(f"{case.first_image}: a case's images and masks must share one grid.")
-    try:
-        pixels = _SLICE_HEAD_PIXELS if reference.is_slice else HEAD_PIXELS
-        grid, _ = WorkingGrid.around_head(reference, pixels)
-        images = {
-            sequence: grid.take(volume.voxels, find_head(grid.orientation.apply(volume.voxels)))
-            for sequence, volume in volumes.items()
-        }
-    except NeuroserveError as error:
-        raise DataError(f"{case.first_image}: {error}") from None
+        masks[BRAIN] = read_mask(case.brain, reference) != 0
     content = reference.voxels != reference.voxels[0, 0, 0]
     stripped = (
         len(grid.planes) == 3 and content.sum() * reference.geometry.voxel_mm3 < _LARGEST_BRAIN_MM3
@@ -105,3 +77,24 @@ def prepare(case: Case, values: MaskValues | None = None) -> Example:
         label=case.label,
         skull_stripped=bool(stripped),
     )
+
+
+def _on_one_grid(
+    case: Case, slice_pixels: int
+) -> tuple[Volume, WorkingGrid, dict[Sequence | None, NDArray[np.uint8]]]:
+    series = read_series(case)
+    volumes = {one.sequence: one.volume for one in series}
+    reference = volumes.get(Sequence.T1C) or series[0].volume
+    is_named = len(series) == 1 or (len(volumes) == len(series) and None not in volumes)
+    try:
+        if is_named and all(volume.shares_grid_with(reference) for volume in volumes.values()):
+            pixels = slice_pixels if reference.is_slice else HEAD_PIXELS
+            grid, _ = WorkingGrid.around_head(reference, pixels)
+            heads = {s: find_head(grid.orientation.apply(v.voxels)) for s, v in volumes.items()}
+            return reference, grid, {s: grid.take(v.voxels, heads[s]) for s, v in volumes.items()}
+        if all(one.volume.is_slice for one in series):
+            raise DataError("The slices of a case must share one grid. Or give each a row.")
+        scan = assembled(series)
+    except NeuroserveError as error:
+        raise DataError(f"{case.first_image}: {error}") from None
+    return scan.reference.series.volume, scan.grid, {s: image for s, image in scan.images.items()}  # noqa: C416

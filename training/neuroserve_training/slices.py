@@ -12,6 +12,8 @@ from neuroserve_training.cnn.batches import Sampler
 from neuroserve_training.example import Example
 
 _CHUNK = 16
+_LEAST_OF_CLASS = 20
+_FROM_A_VOLUME = 20
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,23 @@ def draw_slices(
         if len(slices) >= count:
             break
     return slices[:count]
+
+
+def own_slices(examples: list[Example], labels: list[str], most: int, seed: int) -> list[Slice]:
+    """Each single slice as it is, and draws from volumes and from classes that have few."""
+    singles = [example for example in examples if example.is_slice]
+    picks = np.sort(np.random.default_rng(seed).permutation(len(singles))[:most])
+    slices = []
+    for example in (singles[number] for number in picks):
+        image = example.as_served()
+        slices.append(
+            Slice(image, labels.index(example.label), CORE, np.zeros_like(image[0], bool))
+        )
+    if volumes := [example for example in examples if not example.is_slice]:
+        slices += draw_slices(volumes, labels, min(most, _FROM_A_VOLUME * len(volumes)), 0.3, seed)
+    for number, label in enumerate(labels):
+        lack = _LEAST_OF_CLASS - sum(item.label == number for item in slices)
+        if lack > 0:
+            own = [example for example in examples if example.label == label]
+            slices += draw_slices(own, labels, lack, 1, seed)
+    return slices

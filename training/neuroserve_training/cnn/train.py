@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from neuroserve_server.imaging.grid import CANVAS_PIXELS
+from neuroserve_training.cnn import team
 from neuroserve_training.cnn.batches import Batch, Sampler
 from neuroserve_training.cnn.loss import total_loss
 from neuroserve_training.cnn.network import Network
@@ -47,8 +49,12 @@ def train(
     schedule: Schedule,
     checkpoint: Path,
     on_progress: Callable[[int, float], None],
+    origin: dict[str, str] | None = None,
 ) -> Network:
-    """Return the running average of the weights, on the CPU. Resumes if `checkpoint` exists."""
+    """Return the running average of the weights, on the CPU.
+
+    Resumes if `checkpoint` exists, and is of the same settings and `origin`.
+    """
     on_gpu = torch.cuda.is_available()
     device = torch.device("cuda" if on_gpu else "cpu")
     torch.backends.cudnn.benchmark = True
@@ -64,12 +70,15 @@ def train(
     optimizer = torch.optim.AdamW(groups, fused=True)
     parts: dict[str, Any] = {"network": network, "average": average, "optimizer": optimizer}
     run = {**asdict(schedule), "labels": labels, "examples": len(examples)}
-    step = _resume(checkpoint, parts, run) if checkpoint.exists() else 0
+    run |= {"processes": team.size()} if team.size() > 1 else {}
+    run |= origin or {}
+    step = _resume(checkpoint, parts, run)
+    shared = DistributedDataParallel(network) if team.size() > 1 else network
     half_precision = on_gpu or torch.cpu._is_avx512_bf16_supported()
 
     def loss_of(batch: Batch) -> Tensor:
         with torch.autocast(device.type, torch.bfloat16, enabled=half_precision):
-            outputs = network(batch.image.contiguous(memory_format=torch.channels_last))
+            outputs = shared(batch.image.contiguous(memory_format=torch.channels_last))
         return total_loss(outputs, batch)
 
     compiled = schedule.steps >= _COMPILE_FROM_STEPS and bool(shutil.which("g++"))
@@ -79,7 +88,7 @@ def train(
     )
     saved_at = step
     while sampler and step < schedule.steps:
-        torch.manual_seed(schedule.seed * 10**7 + step)
+        torch.manual_seed(schedule.seed * 10**7 + step + team.rank() * 1_000_003)
         count = schedule.batch_size * min(_STEPS_PER_DRAW, schedule.steps - step)
         side = CANVAS_PIXELS if on_gpu else schedule.side_at(step)
         for batch in sampler.varied(count, side).split(schedule.batch_size):
@@ -92,7 +101,8 @@ def train(
             optimizer.zero_grad()
             step += 1
         average.update_parameters(network)
-        if step - saved_at >= _CHECKPOINT_STEPS[device.type] or step == schedule.steps:
+        is_due = step - saved_at >= _CHECKPOINT_STEPS[device.type] or step == schedule.steps
+        if is_due and team.leads():
             state = {name: part.state_dict() for name, part in parts.items()}
             torch.save({**state, "run": run, "step": step}, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
@@ -103,7 +113,12 @@ def train(
 
 
 def _resume(checkpoint: Path, parts: dict[str, Any], run: dict[str, Any]) -> int:
-    state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    """Only the first process keeps checkpoints, so machines need share no disk."""
+    state = team.from_leader(
+        lambda: torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else None
+    )
+    if state is None:
+        return 0
     if state["run"] != run:
         raise DataError(
             f"{checkpoint} is from a run with other data or settings. Delete it to start over."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroserve import CallError, Client, file_input, mask_array
+from neuroserve import CallError, Client, mask_array
 from neuroserve.v1 import service_pb2, transfer_pb2
 from neuroserve_server.imaging.regions import REGION_VALUES, MaskValue, Region
 from neuroserve_server.imaging.study import Sequence
@@ -19,6 +19,7 @@ from neuroserve_training.evaluation import statistics
 from neuroserve_training.index import Case
 from neuroserve_training.prepare import MaskValues, read_regions
 from neuroserve_training.progress import track
+from neuroserve_training.reading import inputs_for
 from neuroserve_training.split import split_unit
 
 _CASES_AT_ONCE = 2
@@ -41,6 +42,8 @@ class Examiner:
     client: Client
     mask_values: MaskValues | None = None
     thorough: bool = False
+    model: str = ""
+    outlines: bool = True  # false for a model that only classifies
 
     def score(self, cases: list[Case]) -> list[Score]:
         with ThreadPoolExecutor(_CASES_AT_ONCE) as pool:
@@ -48,10 +51,14 @@ class Examiner:
         return summarize(list(zip(cases, seen, strict=True)))
 
     def observe(self, case: Case) -> Iterator[Observation]:
+        if not self.outlines:
+            yield from _of_label(case, self._classify(case))
+            return
         truth = read_regions(case, self.mask_values)
         # A lone image goes unnamed, as a picture from a user does.
         answer = self._segment(case, list(case.images), named=len(case.images) > 1)
-        yield from _of_label(case, answer)
+        if case.label:
+            yield from _of_label(case, answer)
         for region, true in truth.items():
             overlap = region_dice(answer, region, true)
             yield Observation(f"mean Dice, {region}", overlap)
@@ -71,9 +78,19 @@ class Examiner:
     def _segment(
         self, case: Case, sequences: list[Sequence | None], *, named: bool
     ) -> service_pb2.SegmentResponse:
-        inputs = [file_input(case.images[s].read_bytes(), s if named else None) for s in sequences]
+        inputs = [file for s in sequences for file in inputs_for(case, s, named=named)]
         try:
-            return self.client.segment(inputs, outputs=["mask_array"], thorough=self.thorough)
+            return self.client.segment(
+                inputs, outputs=["mask_array"], thorough=self.thorough, model=self.model
+            )
+        except CallError as error:
+            raise DataError(f"{case.first_image}: {error}") from None
+
+    def _classify(self, case: Case) -> service_pb2.SegmentResponse:
+        inputs = [file for s in case.images for file in inputs_for(case, s, named=True)]
+        try:
+            answer = self.client.classify(inputs, thorough=self.thorough, model=self.model)
+            return service_pb2.SegmentResponse(classification=answer.classification)
         except CallError as error:
             raise DataError(f"{case.first_image}: {error}") from None
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuroserve_server.classify.cells import Cells, plain, read_cells
-from neuroserve_server.errors import NeuroserveError
 from neuroserve_server.formats.tables.columns import read_columns
-from neuroserve_server.formats.tables.table import Table, read_table
+from neuroserve_server.formats.tables.table import Table
 from neuroserve_server.models.manifest import Feature
 from neuroserve_training.errors import DataError
+from neuroserve_training.index import open_table
 
 LEAST_ROWS = 5  # that share a category, so that none points to one patient
 _MOST_CATEGORIES = 30
@@ -52,15 +52,6 @@ class Records:
         used = [columns[plain(one.name)] for one in features if plain(one.name) in columns]
         rows = sorted("\t".join(row) for row in zip(*used, strict=True))
         return hashlib.sha256("\n".join(rows).encode()).hexdigest()
-
-
-def open_table(path: Path, header: bool | None = None) -> Table:
-    try:
-        return read_table(path.read_bytes(), header=header)
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
-    except NeuroserveError as error:
-        raise DataError(f"{path}: {error}") from None
 
 
 def read_records(path: Path, reading: Reading) -> Records:

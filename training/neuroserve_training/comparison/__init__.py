@@ -1,0 +1,1 @@
+"""The published classifiers, trained and measured on one split."""

@@ -1,0 +1,143 @@
+"""Train every candidate on folds 1 to 4, and try it on fold 0."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import train_test_split
+
+from neuroserve_server.classify.ensemble import vote
+from neuroserve_server.classify.features import pixels, texture
+from neuroserve_server.imaging.grid import HEAD_PIXELS
+from neuroserve_server.models.bundle import Bundle
+from neuroserve_server.models.manifest import CNN_MEMBER
+from neuroserve_server.models.sessions import Reading, Session
+from neuroserve_training import classical
+from neuroserve_training.case import Case
+from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, Candidate, Features
+from neuroserve_training.errors import DataError, ExportError
+from neuroserve_training.prepare import prepare
+from neuroserve_training.progress import track
+from neuroserve_training.selection import one_of_each_group
+
+_TEXTURE_GROUPS = 5
+_TIMED = 20
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of the split."""
+
+    cases: list[Case]
+    truth: NDArray[np.intp]
+    units: NDArray[np.str_]  # each case's patient, or its file
+    readings: list[Reading]
+    rows: dict[Features, classical.Rows]
+    seconds: dict[Features, float]  # to take one slice's features
+
+
+@dataclass(frozen=True)
+class Result:
+    candidate: Candidate
+    chances: NDArray[Any]  # test case, class
+    seconds: float  # of one core, for one slice's features and class
+    by_image: float | None = None  # the accuracy if patients are on both sides
+    columns: list[int] | None = None
+    onnx: bytes | None = None
+    why_no_export: str | None = None
+
+
+def read_side(cases: list[Case], labels: list[str], bundle: Bundle) -> Side:
+    images = []
+    for case in track("Reading cases", cases, cases):
+        example = prepare(replace(case, mask=None, brain=None), None, HEAD_PIXELS)
+        if not example.is_slice or len(example.images) > 1:
+            raise DataError(
+                f"{case.first_image} is no single slice, and `compare` takes only those."
+            )
+        images.append(example.cut(0))
+    readings = [bundle.network.read(image) for image in track("Embedding", images, images)]
+    rows: dict[Features, classical.Rows] = {
+        "pixels": np.array([pixels(image[0]) for image in images]),
+        "texture": np.array([texture(image[0]) for image in images]),
+        "embedding": np.array([reading.embedding for reading in readings]),
+    }
+    seconds: dict[Features, float] = {
+        "pixels": _timed(lambda image: pixels(image[0]), images),
+        "texture": _timed(lambda image: texture(image[0]), images),
+        "embedding": _timed(bundle.network.read, images),
+    }
+    truth = np.array([labels.index(case.label) for case in cases])
+    units = np.array([case.patient or str(case.first_image) for case in cases])
+    return Side(cases, truth, units, readings, rows, seconds)
+
+
+def classical_results(seen: Side, test: Side) -> list[Result]:
+    candidates = [Candidate(*pair) for pair in product(FEATURES, CLASSIFIERS)]
+    with warnings.catch_warnings(action="ignore"):  # of convergence and of collinear features
+        return [_try(one, seen, test) for one in track("Comparing", candidates, candidates)]
+
+
+def network_results(test: Side, labels: list[str], bundle: Bundle) -> Iterator[Result]:
+    """The bundle's own votes, among the classes that the data has."""
+    members = bundle.manifest.members
+    votes = np.array([ballot.votes for ballot in vote(test.readings, bundle)])
+    votes = votes[:, :, [bundle.manifest.labels.index(label) for label in labels]] + 1e-9
+    votes /= votes.sum(2, keepdims=True)
+    seconds, why = test.seconds["embedding"], "it is part of the network's own bundle"
+    if CNN_MEMBER in members:
+        cnn = votes[:, members.index(CNN_MEMBER)]
+        yield Result(Candidate("embedding", CNN_MEMBER), cnn, seconds, why_no_export=why)
+    seconds += _timed(lambda reading: vote([reading], bundle), test.readings)
+    yield Result(Candidate("embedding", "stack"), votes[:, -1], seconds, why_no_export=why)
+
+
+def _try(candidate: Candidate, seen: Side, test: Side) -> Result:
+    features = candidate.features
+    everyone = np.arange(len(seen.truth))
+    model, columns = _fit(candidate, seen, everyone)
+    rows = np.ascontiguousarray(test.rows[features][:, columns or slice(None)])
+    onnx, why, answer = None, candidate.why_no_export, model.predict_proba
+    if not why:
+        try:
+            onnx = classical.export(candidate.name, model, rows).onnx
+            answer = Session(onnx).last_output
+        except ExportError as error:
+            why = str(error)
+    seconds = test.seconds[features] + _timed(lambda row: answer(row[None]), list(rows))
+    return Result(candidate, answer(rows), seconds, _by_image(candidate, seen), columns, onnx, why)
+
+
+def _fit(candidate: Candidate, side: Side, at: NDArray[np.intp]) -> tuple[Any, list[int] | None]:
+    rows, truth, columns = side.rows[candidate.features][at], side.truth[at], None
+    if candidate.features == "texture":
+        columns = one_of_each_group(rows, truth, _TEXTURE_GROUPS)
+    return candidate.fit(rows[:, columns or slice(None)], truth, side.units[at]), columns
+
+
+def _by_image(candidate: Candidate, seen: Side) -> float | None:
+    """On a random fifth of the training images. The network has seen those, so it gets none."""
+    is_by_patient = len(set(seen.units)) < len(seen.units)
+    if candidate.features == "embedding" or not is_by_patient or np.bincount(seen.truth).min() < 10:
+        return None
+    ours, theirs = train_test_split(
+        np.arange(len(seen.truth)), test_size=0.2, stratify=seen.truth, random_state=0
+    )
+    model, columns = _fit(candidate, seen, ours)
+    chances = model.predict_proba(seen.rows[candidate.features][theirs][:, columns or slice(None)])
+    return float((chances.argmax(1) == seen.truth[theirs]).mean())
+
+
+def _timed(work: Callable[[Any], object], items: list[Any]) -> float:
+    """The median CPU time, which other programs on the machine hardly change."""
+    times = []
+    for item in items[:_TIMED]:
+        started = time.process_time()
+        work(item)
+        times.append(time.process_time() - started)
+    return float(np.median(times))

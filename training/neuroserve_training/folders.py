@@ -1,0 +1,128 @@
+"""Find cases in folders, as `neuroserve classify` does, and take their classes from the names."""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pydicom
+
+from neuroserve import CaseError
+from neuroserve.cases import Case as Found
+from neuroserve.cases import find_cases
+from neuroserve.dicom_files import Entry, study_uid
+from neuroserve.names import is_nifti_name, parse_nifti_name
+from neuroserve_server.formats.tables.table import tidy
+from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.models.labels import NO_TUMOR
+from neuroserve_training.case import Case
+from neuroserve_training.errors import DataError
+
+_MEANS_NO_TUMOR = re.compile(r"no|no[-_ ]?tumou?r.*|healthy|normal", re.IGNORECASE)
+_SIDE = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|images", re.IGNORECASE)
+_MASK = {"seg", "segmentation", "mask"}
+_ANONYMOUS = re.compile(r"(anon\w*|unknown|none|0*)", re.IGNORECASE)
+
+
+def class_name(name: str) -> str:
+    return NO_TUMOR if _MEANS_NO_TUMOR.fullmatch(name) else tidy(name)
+
+
+def read_class_folders(root: Path) -> list[Case]:
+    """Past any such as `Training`, the first folder names the class and the next the patient."""
+    root = root.resolve()
+    try:
+        found = [part for case in find_cases(str(root)) for part in _by_study(case)]
+    except CaseError as error:
+        raise DataError(f"{root}: {error} Give an index, or folders named by class.") from None
+    masks = _masks(root)
+    cases, mask_files = [], set(masks.values())
+    for one in found:
+        first = _on_disk(one.files[0])
+        if first in mask_files:
+            continue
+        folders = [n for n in first.relative_to(root).parts[:-1] if not _SIDE.fullmatch(n)]
+        label, patient, *_ = *(folders or [root.name]), None
+        case = _case_of(one, None)
+        mask = masks.get(_stem(first))
+        if len(case.images) > 1:
+            patient = patient or f"{label}/{parse_nifti_name(first.name).rest}"
+        patient = case.patient or patient
+        cases.append(
+            replace(case, data_set=root.name, label=class_name(label), mask=mask, patient=patient)
+        )
+    return cases
+
+
+def images_in(paths: dict[Sequence | None, Path]) -> Case:
+    """A case without a label. Each path is a file, or a folder or zip that holds one study."""
+    parts = []
+    for sequence, path in paths.items():
+        found, *others = find_cases(str(path))
+        if others:
+            raise CaseError(f"{path} holds {len(others) + 1} cases. Give each a row.")
+        parts.append(_case_of(found, sequence))
+    return Case(
+        "",
+        {sequence: path for part in parts for sequence, path in part.images.items()},
+        "",
+        patient=parts[0].patient,
+        dicom={path: files for part in parts for path, files in part.dicom.items()},
+    )
+
+
+def _case_of(found: Found, sequence: Sequence | None) -> Case:
+    if found.is_dicom:
+        path, patient = Path(found.path), _patient_id(found.files[0])
+        return Case("", {sequence: path}, "", patient=patient, dicom={path: found.files})
+    files = [file for file in found.files if isinstance(file, Path)]
+    if not files:
+        raise DataError(f"Unpack {found.path}: of zip files, training reads only those of DICOM.")
+    names = [parse_nifti_name(f.name).sequence if is_nifti_name(f.name) else None for f in files]
+    if len(files) == 1 and sequence:
+        return Case("", {sequence: files[0]}, "")
+    images = {Sequence(name) if name else None: f for name, f in zip(names, files, strict=True)}
+    return Case("", images, "")
+
+
+def _by_study(found: Found) -> Iterator[Found]:
+    """A class's folder may hold loose DICOM files of many patients."""
+    if not found.is_dicom:
+        yield found
+        return
+    studies: dict[str | None, list[Entry]] = defaultdict(list)
+    for file in found.files:
+        studies[study_uid([file])].append(file)
+    studies.pop(None, None)
+    for files in studies.values():
+        yield replace(
+            found, path=found.path if len(studies) == 1 else str(files[0]), files=(*files,)
+        )
+
+
+def _on_disk(file: Entry) -> Path:
+    return file if isinstance(file, Path) else Path(str(file.root.filename))
+
+
+def _patient_id(file: Entry) -> str | None:
+    try:
+        with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(stream, force=True, specific_tags=["PatientID"])
+            patient = str(header.get("PatientID") or "")
+    except Exception:  # damage surfaces as any exception, and reading the case will name it
+        return None
+    return None if _ANONYMOUS.fullmatch(patient) else patient
+
+
+def _stem(path: Path) -> tuple[Path, tuple[str, ...]]:
+    """Its folder, and the words of its name without a NIfTI file's sequence."""
+    name = parse_nifti_name(path.name).rest if is_nifti_name(path.name) else path.stem.lower()
+    return path.parent, tuple(re.findall(r"[^-_ .+]+", name))
+
+
+def _masks(root: Path) -> dict[tuple[Path, tuple[str, ...]], Path]:
+    """By the stem of their image, which a mask's name repeats before `seg` or `mask`."""
+    stems = {path: _stem(path) for path in sorted(root.rglob("[!.]*")) if path.is_file()}
+    return {(at, words[:-1]): path for path, (at, words) in stems.items() if {*words[-1:]} & _MASK}

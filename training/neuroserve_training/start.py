@@ -1,0 +1,62 @@
+"""What training starts from: ImageNet weights, or a bundle's network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+from neuroserve_server.models.bundle import Bundle, load_bundle
+from neuroserve_server.models.manifest import NETWORK_FILE
+from neuroserve_training.cnn.batches import Sampler
+from neuroserve_training.cnn.network import Network
+from neuroserve_training.cnn.restore import restore
+from neuroserve_training.errors import DataError
+from neuroserve_training.example import Example
+
+_SLICES_FOR_NORMS = 32
+
+
+def from_imagenet(classes: int, encoder: str, seed: int) -> Network:
+    torch.manual_seed(seed)
+    network = Network(classes)
+    if encoder != "none":
+        try:
+            local = Path(encoder).is_file()
+            file = encoder if local else hf_hub_download(encoder, "model.safetensors")
+            network.encoder.load_imagenet(load_file(file))
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise DataError(
+                f"{encoder} gives no ResNet-18 weights: {error} "
+                "With `--start shipped`, training needs no download."
+            ) from None
+    return network
+
+
+@dataclass(frozen=True)
+class Start:
+    folder: Path
+    bundle: Bundle
+
+    @classmethod
+    def of(cls, folder: Path) -> "Start":
+        bundle = load_bundle(folder)
+        if not isinstance(bundle, Bundle):
+            raise DataError(f"{folder} is no bundle that `fit` made of images.")
+        return cls(folder, bundle)
+
+    def files(self, *names: str) -> dict[str, bytes]:
+        """Those of these that it has."""
+        sums = self.bundle.manifest.sha256
+        return {name: (self.folder / name).read_bytes() for name in names if name in sums}
+
+    @property
+    def model(self) -> bytes:
+        return self.files(NETWORK_FILE)[NETWORK_FILE]
+
+    def network(self, examples: list[Example], labels: list[str], seed: int) -> Network:
+        torch.manual_seed(seed)
+        some = examples[:: 1 + len(examples) // _SLICES_FOR_NORMS]
+        batch = Sampler(some, labels, torch.device("cpu")).varied(_SLICES_FOR_NORMS, 128)
+        return restore(self.model, self.bundle.manifest.labels, labels, batch.image)
