@@ -171,6 +171,14 @@ def test_a_file_cut_anywhere_is_never_taken_for_whole(decoders, share):
         read_series([*files, cut], Limits(), decoders)
 
 
+@pytest.mark.parametrize("value", [b"2.25.1.1.7", b"1.2.840.10008.1.2.1"])
+def test_a_damaged_uid_is_refused(decoders, value):
+    *files, last = encoded(series(VOXELS))
+    damaged = last.replace(value, value.replace(b".", b"\\", 1))
+    with pytest.raises(InputError, match=r"File 7: .*Export it again"):
+        read_series([*files, damaged], Limits(), decoders)
+
+
 @pytest.mark.parametrize("syntax", ["rle", "jpeg2000", "jpeg_lossless_gdcm", "deflate_DERIVED"])
 def test_a_truncated_compressed_file_is_refused(data, decoders, syntax):
     (content,) = files_in(data("dicom") / "scanners/transfer_syntaxes" / syntax)

@@ -24,6 +24,7 @@ _LOG = logging.getLogger(__name__)
 _SUCCESS, _OUT_OF_RESOURCES, _CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _UNKNOWN_CALLING_TITLE, _UNKNOWN_CALLED_TITLE = 3, 7
 _SERIES_UID = 0x0020000E
+_POLL_SECONDS = 0.0002  # each instance waits twice for pynetdicom's loop, by default 1 ms
 _PDU_BYTES = 2**20
 _LARGEST_HEADER_BYTES = 2**24
 _LARGEST_INSTANCE_BYTES = 2**30
@@ -124,6 +125,7 @@ def _on_connection(event: Any) -> None:
     connection = event.assoc.dul.socket
     connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.socket.settimeout(TIMEOUT_SECONDS)
+    event.assoc.dul._run_loop_delay = _POLL_SECONDS
     connection.recv = _BoundedReader(connection)
 
 

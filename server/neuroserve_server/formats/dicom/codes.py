@@ -26,6 +26,8 @@ LESION = Code("52988006", "SCT", "Lesion")
 LONG_AXIS = Code("103339001", "SCT", "Long Axis")
 MRI = Code("25056-3", "LN", "MRI unspecified body region")
 NEOPLASM = Code("108369006", "SCT", "Neoplasm")
+# OHIF shows a report of this title as text. Under the more usual 126000 it draws only contours.
+ONCOLOGY_REPORT = Code("126001", "DCM", "Oncology Measurement Report")
 PERPENDICULAR_AXIS = Code("131189007", "SCT", "Perpendicular Axis")
 PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
 VOLUME = Code("118565006", "SCT", "Volume")

@@ -44,7 +44,12 @@ class Instance:
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute's values; none if it is absent or empty."""
-    value = dataset.get(keyword)
+    try:
+        value = dataset.get(keyword)
+    except Exception:  # pydicom parses it only now
+        raise InputError(
+            f"The value of {keyword} is truncated or damaged. Export it again."
+        ) from None
     if value is None or value == "":
         return []
     return list(value) if isinstance(value, MultiValue | list) else [value]
@@ -77,6 +82,7 @@ def parsing(file_number: int) -> Iterator[None]:
 
 def read_images(contents: list[bytes], limits: Limits) -> tuple[list[Instance], list[LeftOut]]:
     """The images, whatever their modality, and the files that are none or repeat one."""
+    claim_memory(sum(map(len, contents)))  # pydicom copies each file's values
     images, left_out, room = [], [], limits.max_case_bytes
     seen: dict[tuple[object, ...], int] = {}
     for file_number, content in enumerate(contents, 1):
@@ -109,9 +115,9 @@ def read_header(file_number: int, content: bytes, limits: Limits) -> Instance:
 
 
 def instance_of(file_number: int, dataset: Dataset, content: bytes) -> Instance:
-    study_uid, series_uid, sop_uid = (text(dataset, keyword) for keyword in _UIDS)
-    if not (study_uid and series_uid and sop_uid):
-        raise InputError("It lacks its study, series or instance UID. Export it again.")
+    if any(len(values(dataset, keyword)) != 1 for keyword in _UIDS):
+        raise InputError("It lacks a valid study, series or instance UID. Export it again.")
+    _, series_uid, sop_uid = (text(dataset, keyword) for keyword in _UIDS)
     return Instance(file_number, dataset, content, series_uid, sop_uid)
 
 
@@ -152,6 +158,8 @@ def _parse(content: bytes) -> Dataset:
         implicit, _ = dataset.original_encoding
         syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
         dataset.file_meta.TransferSyntaxUID = syntax
+    if not isinstance(dataset.file_meta.TransferSyntaxUID, uid.UID):
+        raise ValueError
     return dataset
 
 

@@ -30,7 +30,7 @@ _HEAD = _words(
     "sch(?:ae|ä)del|pituitary|sella|iac|orbits?|headneck|wholebody",
 )
 _OTHER_PARTS = _words(
-    "knee|shoulder|hip|ankle|foot|elbow|wrist|hand|thigh|femur|arm|leg|extremity",
+    "knee|shoulder|hip|ankle|foot|elbow|wrist|hand|thigh|femur|forearm|leg|extremity",
     "[ctl]?s?spine|lumbar|abdomen|abdomenpelvis|pelvis|prostate|liver|kidney|breast|chest|heart",
     "cardiac|knie|schulter|genou|[eé]paule",
 )

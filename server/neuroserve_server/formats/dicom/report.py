@@ -60,11 +60,14 @@ def write_report(
     observer = sr.ObservationContext(
         None, sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
     )
+    content = sr.MeasurementReport(observer, codes.MRI, groups, codes.ONCOLOGY_REPORT)
+    for container in (content[0], content[0].ContentSequence[-1], *(group[0] for group in groups)):
+        container.ContinuityOfContent = "SEPARATE"
     evidence = [origin.stand_in(SeriesInstanceUID="1", SOPInstanceUID="1")]
     result = sr.Comprehensive3DSR(
         evidence=evidence
         + [origin.stand_in(SeriesInstanceUID="1", SOPInstanceUID=s.uid) for s in segs],
-        content=sr.MeasurementReport(observer, codes.MRI, groups),
+        content=content,
         series_instance_uid=origin.uid("SR series"),
         sop_instance_uid=origin.uid("SR", predecessor and predecessor.sop_instance_uid),
         is_complete=True,
