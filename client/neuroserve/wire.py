@@ -35,7 +35,8 @@ class ClassifyOptions(TypedDict, total=False):
 
 class SegmentOptions(ClassifyOptions, total=False):
     method: str
-    outputs: Iterable[str]  # mask, mask_array, overlay, report, dicom_seg, dicom_sr
+    outputs: Iterable[str]  # mask, mask_array, overlay, report, dicom_seg, dicom_sr, memberships
+    seeds: Iterable[Iterable[int]]  # for region-growing, each ([slice,] row, column)
     predecessor: ReportReference | None  # the DICOM SR that this one replaces
     on_stage: OnStage  # told each stage of a streamed call as it begins
 
@@ -78,6 +79,7 @@ class Request(Upload):
             method=options.get("method", ""),
             series=series_choices(options.get("series", {})),
             predecessor=options.get("predecessor"),
+            seeds=[pb.Seed(index=seed) for seed in options.get("seeds", ())],
             outputs=[
                 OutputKind.Value(f"OUTPUT_KIND_{k.upper()}") for k in options.get("outputs", ())
             ],

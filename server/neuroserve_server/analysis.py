@@ -19,7 +19,6 @@ from neuroserve_server.segment.network import sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
-METHODS = ("network",)
 _KEY_SLICES = 9
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain

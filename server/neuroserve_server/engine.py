@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroserve_server.analysis import METHODS, analyze
+from neuroserve_server.analysis import analyze
 from neuroserve_server.classify.classical import Opinion, classify_slices
 from neuroserve_server.classify.records import Assessments, Record, assess, is_table
 from neuroserve_server.errors import InputError
@@ -19,8 +19,10 @@ from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.formats.writing import Output, OutputKind, report_output, write_outputs
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.limits import Limits
+from neuroserve_server.methods import Method, Seed, check_request, redrawn
 from neuroserve_server.models.bundle import AnyBundle, Bundle, RecordsBundle
 from neuroserve_server.models.reader import SliceReader
+from neuroserve_server.time_course import follow
 from neuroserve_server.trace import Stage, Trace
 
 
@@ -32,10 +34,11 @@ class Options:
     outputs: tuple[OutputKind, ...] = ()
     series: Choices = ()
     predecessor: Report | None = None
+    seeds: tuple[Seed, ...] = ()
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance((self.method or METHODS[0], self.thorough), self.predecessor)
+        return Provenance((self.method or "network", self.thorough, *self.seeds), self.predecessor)
 
 
 class Engine:
@@ -63,12 +66,27 @@ class Engine:
 
     def analyze(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
         bundle = self._bundle(options)
-        if options.method not in ("", *METHODS):
-            raise InputError(f"There is no such method. Use one of: {', '.join(METHODS)}.")
         trace.begin(Stage.DECODE)
         study = read_study(inputs, self.limits, self._decoders, options.series)
         reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
         return analyze(study, bundle, reader)
+
+    def segment(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
+        bundle, wants_memberships = self._bundle(options), OutputKind.MEMBERSHIPS in options.outputs
+        method = check_request(options.method, options.seeds, wants_memberships, bundle)
+        trace.begin(Stage.DECODE)
+        study = read_study(
+            inputs,
+            self.limits,
+            self._decoders,
+            options.series,
+            over_time=method is Method.GRAPH_CUT,
+        )
+        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
+        if study.over_time:
+            return follow(study, bundle, reader)
+        findings = analyze(study, bundle, reader)
+        return redrawn(findings, method, options.seeds, wants_memberships, trace)
 
     def impute(self, inputs: list[Input], options: FillOptions, trace: Trace) -> Filled:
         trace.begin(Stage.DECODE)

@@ -11,6 +11,7 @@ from neuroserve_server.models.manifest import (
     FORMAT_VERSION,
     GRADE_FILE,
     NETWORK_FILE,
+    REGIONS_FILE,
     Manifest,
     Preprocessing,
 )
@@ -26,6 +27,7 @@ from neuroserve_training.example import Example
 from neuroserve_training.prepare import SLICE_HEAD_PIXELS, MaskValues, prepare
 from neuroserve_training.progress import CONSOLE, bar, track
 from neuroserve_training.pseudo_labels import pseudo_labels, with_outline
+from neuroserve_training.regions import fit_regions
 from neuroserve_training.split import (
     TEST_FOLD,
     VALIDATION_FOLD,
@@ -123,11 +125,14 @@ def fit(
         training += [e if e.label in unoutlined else with_outline(e, network) for e in added]
         members = learner.learn("pseudo-labeling", training, validation, steps)
     files, thresholds = ensemble.fit_decision(members, labels)
+    keeps_regions = start and not steps and start.files(REGIONS_FILE)
+    if not keeps_regions:
+        files |= team.from_leader(lambda: fit_regions(validation, members.files[NETWORK_FILE]))
     if recipe.refit_steps:
         members = learner.learn("refitting", training + validation, validation, recipe.refit_steps)
     if not team.leads():
         return
-    files = (start.files(GRADE_FILE) if start else {}) | files | members.files | grade
+    files = (start.files(GRADE_FILE, REGIONS_FILE) if start else {}) | files | members.files | grade
     files |= seen_file(prints.of(used + unlabeled), *([read_seen(start.folder)] if start else []))
     manifest = Manifest(
         format_version=FORMAT_VERSION,

@@ -1,5 +1,6 @@
 """`neuroserve classify` and `neuroserve segment`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -70,6 +71,13 @@ def segment(
     json: options.Json = False,
     resume: Resume = False,
     method: Annotated[str, Option(help="One that `neuroserve models` lists.")] = "",
+    seed: Annotated[
+        list[str] | None,
+        Option(metavar="[SLICE,]ROW,COLUMN", help="Where region-growing starts, counted from 0."),
+    ] = None,
+    memberships: Annotated[
+        bool, Option("--memberships", help="Write those of fcm or tissue too.")
+    ] = False,
     sequence: options.Sequence = None,
     series: options.Series = None,
     thorough: options.Thorough = False,
@@ -78,7 +86,8 @@ def segment(
     timeout: options.Timeout = DEFAULT_TIMEOUT_SECONDS,
 ) -> None:
     """Classify, outline and measure each case, and write its mask, overlay and report."""
-    choices = _choices(series)
+    choices, seeds = _choices(series), [_seed(text) for text in seed or ()]
+    outputs = _OUTPUTS + (("memberships",) if memberships else ())
 
     def work(case: Case, status: Status) -> Record:
         status("sending")
@@ -90,7 +99,8 @@ def segment(
                 thorough=thorough,
                 model=model,
                 method=method,
-                outputs=_OUTPUTS + (_DICOM_OUTPUTS if case.is_dicom else ()),
+                seeds=seeds,
+                outputs=outputs + (_DICOM_OUTPUTS if case.is_dicom else ()),
                 on_stage=status,
             )
         except CallError as error:
@@ -113,6 +123,12 @@ def segment(
 
 def _versions(client: Client) -> dict[str, str]:
     return {model.name: model.version for model in client.models()}
+
+
+def _seed(text: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]{1,9}(\s*,\s*[0-9]{1,9}){1,2}\s*", text):
+        raise BadParameter("Write it as 120,85 or 70,120,85.", param_hint="--seed")
+    return [int(index) for index in text.split(",")]
 
 
 def _choices(series: list[str] | None) -> dict[str, str | None]:

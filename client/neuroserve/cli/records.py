@@ -8,6 +8,7 @@ from neuroserve.v1 import findings_pb2, records_pb2, service_pb2, transfer_pb2
 Record = dict[str, Any]
 
 _REGIONS = ("whole", "core", "enhancing")
+TISSUES = {"csf": "CSF", "gray_matter": "gray matter", "white_matter": "white matter"}
 
 
 def classification_record(
@@ -70,8 +71,7 @@ def _about(answer: service_pb2.ClassifyResponse | service_pb2.SegmentResponse) -
 
 def measurements_record(measured: findings_pb2.Measurements) -> Record:
     return {
-        "volumes_ml": {region: measured.volumes_ml.get(region) for region in _REGIONS},
-        "voxels": {region: measured.voxels.get(region) for region in _REGIONS},
+        **_sizes(measured),
         **_place(measured),
         "lesions": [
             {
@@ -85,6 +85,25 @@ def measurements_record(measured: findings_pb2.Measurements) -> Record:
             }
             for lesion in measured.lesions
         ],
+        "histograms": [
+            {
+                "mask_value": histogram.mask_value,
+                "name": histogram.name,
+                "low": histogram.low,
+                "bin_width": histogram.bin_width,
+                "counts": list(histogram.counts),
+            }
+            for histogram in measured.histograms
+        ],
+        "time_points": [_sizes(point) for point in measured.time_points] or None,
+    }
+
+
+def _sizes(measured: findings_pb2.Measurements) -> Record:
+    names = (*_REGIONS, *(name for name in TISSUES if name in measured.voxels))
+    return {
+        "volumes_ml": {name: measured.volumes_ml.get(name) for name in names},
+        "voxels": {name: measured.voxels.get(name) for name in names},
     }
 
 

@@ -11,7 +11,7 @@ from neuroserve.cli.records import Record
 from neuroserve.v1 import transfer_pb2
 
 _SUFFIX = re.compile(r"\.(nii\.gz|nii|png|jpe?g|tiff?|zip|dcm)$", re.IGNORECASE)
-_RESULT = re.compile(r"(seg|sr|mask|overlay|report)(-\d+)?\.(dcm|nii\.gz|png|html)")
+_RESULT = re.compile(r"(seg|sr|mask|overlay|report|memberships)(-\d+)?\.(dcm|nii\.gz|png|html)")
 
 
 def save_outputs(outputs: Iterable[transfer_pb2.Output], case: Case, out: Path) -> Record:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from neuroserve.cli.records import Record
+from neuroserve.cli.records import TISSUES, Record
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -50,6 +50,7 @@ def show_findings(records: list[Record]) -> None:
             record.get("uncertain_reason"),
             *record.get("warnings", ()),
             *_left_out(record),
+            _tissues(record),
         )
         if note
     ]
@@ -78,6 +79,15 @@ def _left_out(record: Record) -> list[str]:
     return [f"{note}." for note in notes if not any(note in w for w in record["warnings"])]
 
 
+def _tissues(record: Record) -> str:
+    return ", ".join(
+        f"{title} {count} pixels" if ml is None else f"{title} {ml:.0f} mL"
+        for name, title in TISSUES.items()
+        if (count := record.get("voxels", {}).get(name)) is not None
+        for ml in [record["volumes_ml"][name]]
+    )
+
+
 def _row(record: Record, measured: bool) -> list[str]:
     if "error" in record:
         return [record["input"], "failed"]
@@ -93,7 +103,11 @@ def _size(record: Record) -> str:
     if not record["lesions"]:
         return "none outlined"
     volumes = record["volumes_ml"].items()
-    parts = [f"{region} {ml:.1f} mL" for region, ml in volumes if ml is not None]
+    parts = [
+        f"{region} {ml:.1f} mL"
+        for region, ml in volumes
+        if ml is not None and region not in TISSUES
+    ]
     largest = record["lesions"][0]
     unit = "mm" if largest["diameters_mm"] else "pixels"
     parts.append(

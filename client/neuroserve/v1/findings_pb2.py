@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from neuroserve.v1 import transfer_pb2 as neuroserve_dot_v1_dot_transfer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cneuroserve/v1/findings.proto\x12\rneuroserve.v1\x1a\x1cneuroserve/v1/transfer.proto\"\x8f\x03\n\x0e\x43lassification\x12\r\n\x05label\x18\x01 \x01(\t\x12G\n\rprobabilities\x18\x02 \x03(\x0b\x32\x30.neuroserve.v1.Classification.ProbabilitiesEntry\x12\"\n\x05votes\x18\x03 \x03(\x0b\x32\x13.neuroserve.v1.Vote\x12\x18\n\x10uncertain_reason\x18\x04 \x01(\t\x12\r\n\x05grade\x18\x05 \x01(\t\x12#\n\x16high_grade_probability\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05scope\x18\x07 \x01(\t\x12)\n\x06series\x18\x08 \x03(\x0b\x32\x19.neuroserve.v1.UsedSeries\x12(\n\x08left_out\x18\t \x03(\x0b\x32\x16.neuroserve.v1.LeftOut\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x19\n\x17_high_grade_probability\"\x9a\x01\n\x04Vote\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12=\n\rprobabilities\x18\x03 \x03(\x0b\x32&.neuroserve.v1.Vote.ProbabilitiesEntry\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x98\x01\n\nUsedSeries\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\x12\x1e\n\x11guess_probability\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x13series_instance_uid\x18\x04 \x01(\tB\x14\n\x12_guess_probability\"\'\n\x07LeftOut\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xcc\x02\n\x0cMeasurements\x12>\n\nvolumes_ml\x18\x01 \x03(\x0b\x32*.neuroserve.v1.Measurements.VolumesMlEntry\x12\x37\n\x06voxels\x18\x02 \x03(\x0b\x32\'.neuroserve.v1.Measurements.VoxelsEntry\x12&\n\x07lesions\x18\x03 \x03(\x0b\x32\x15.neuroserve.v1.Lesion\x12!\n\x04side\x18\x04 \x01(\x0e\x32\x13.neuroserve.v1.Side\x12\x17\n\x0f\x63\x65ntroid_lps_mm\x18\x05 \x03(\x01\x1a\x30\n\x0eVolumesMlEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bVoxelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x8f\x02\n\x06Lesion\x12\x0e\n\x06voxels\x18\x01 \x01(\x04\x12\x16\n\tvolume_ml\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12!\n\x04side\x18\x03 \x01(\x0e\x32\x13.neuroserve.v1.Side\x12\x17\n\x0f\x63\x65ntroid_lps_mm\x18\x04 \x03(\x01\x12\x16\n\x0e\x63\x65ntroid_index\x18\x05 \x03(\x01\x12\x17\n\x0f\x64iameter_region\x18\x06 \x01(\t\x12.\n\x0c\x64iameters_mm\x18\x07 \x01(\x0b\x32\x18.neuroserve.v1.Diameters\x12\x32\n\x10\x64iameters_pixels\x18\x08 \x01(\x0b\x32\x18.neuroserve.v1.DiametersB\x0c\n\n_volume_ml\"3\n\tDiameters\x12\x0f\n\x07longest\x18\x01 \x01(\x01\x12\x15\n\rperpendicular\x18\x02 \x01(\x01*\\\n\x04Side\x12\x14\n\x10SIDE_UNSPECIFIED\x10\x00\x12\r\n\tSIDE_LEFT\x10\x01\x12\x0e\n\nSIDE_RIGHT\x10\x02\x12\x10\n\x0cSIDE_MIDLINE\x10\x03\x12\r\n\tSIDE_BOTH\x10\x04\x42\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cneuroserve/v1/findings.proto\x12\rneuroserve.v1\x1a\x1cneuroserve/v1/transfer.proto\"\x8f\x03\n\x0e\x43lassification\x12\r\n\x05label\x18\x01 \x01(\t\x12G\n\rprobabilities\x18\x02 \x03(\x0b\x32\x30.neuroserve.v1.Classification.ProbabilitiesEntry\x12\"\n\x05votes\x18\x03 \x03(\x0b\x32\x13.neuroserve.v1.Vote\x12\x18\n\x10uncertain_reason\x18\x04 \x01(\t\x12\r\n\x05grade\x18\x05 \x01(\t\x12#\n\x16high_grade_probability\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05scope\x18\x07 \x01(\t\x12)\n\x06series\x18\x08 \x03(\x0b\x32\x19.neuroserve.v1.UsedSeries\x12(\n\x08left_out\x18\t \x03(\x0b\x32\x16.neuroserve.v1.LeftOut\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x19\n\x17_high_grade_probability\"\x9a\x01\n\x04Vote\x12\x0e\n\x06member\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12=\n\rprobabilities\x18\x03 \x03(\x0b\x32&.neuroserve.v1.Vote.ProbabilitiesEntry\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x98\x01\n\nUsedSeries\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x08sequence\x18\x02 \x01(\x0e\x32\x17.neuroserve.v1.Sequence\x12\x1e\n\x11guess_probability\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x1b\n\x13series_instance_uid\x18\x04 \x01(\tB\x14\n\x12_guess_probability\"\'\n\x07LeftOut\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xac\x03\n\x0cMeasurements\x12>\n\nvolumes_ml\x18\x01 \x03(\x0b\x32*.neuroserve.v1.Measurements.VolumesMlEntry\x12\x37\n\x06voxels\x18\x02 \x03(\x0b\x32\'.neuroserve.v1.Measurements.VoxelsEntry\x12&\n\x07lesions\x18\x03 \x03(\x0b\x32\x15.neuroserve.v1.Lesion\x12!\n\x04side\x18\x04 \x01(\x0e\x32\x13.neuroserve.v1.Side\x12\x17\n\x0f\x63\x65ntroid_lps_mm\x18\x05 \x03(\x01\x12,\n\nhistograms\x18\x06 \x03(\x0b\x32\x18.neuroserve.v1.Histogram\x12\x30\n\x0btime_points\x18\x07 \x03(\x0b\x32\x1b.neuroserve.v1.Measurements\x1a\x30\n\x0eVolumesMlEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bVoxelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"]\n\tHistogram\x12\x12\n\nmask_value\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x11\n\tbin_width\x18\x04 \x01(\x01\x12\x0e\n\x06\x63ounts\x18\x05 \x03(\x04\"\x8f\x02\n\x06Lesion\x12\x0e\n\x06voxels\x18\x01 \x01(\x04\x12\x16\n\tvolume_ml\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12!\n\x04side\x18\x03 \x01(\x0e\x32\x13.neuroserve.v1.Side\x12\x17\n\x0f\x63\x65ntroid_lps_mm\x18\x04 \x03(\x01\x12\x16\n\x0e\x63\x65ntroid_index\x18\x05 \x03(\x01\x12\x17\n\x0f\x64iameter_region\x18\x06 \x01(\t\x12.\n\x0c\x64iameters_mm\x18\x07 \x01(\x0b\x32\x18.neuroserve.v1.Diameters\x12\x32\n\x10\x64iameters_pixels\x18\x08 \x01(\x0b\x32\x18.neuroserve.v1.DiametersB\x0c\n\n_volume_ml\"3\n\tDiameters\x12\x0f\n\x07longest\x18\x01 \x01(\x01\x12\x15\n\rperpendicular\x18\x02 \x01(\x01*\\\n\x04Side\x12\x14\n\x10SIDE_UNSPECIFIED\x10\x00\x12\r\n\tSIDE_LEFT\x10\x01\x12\x0e\n\nSIDE_RIGHT\x10\x02\x12\x10\n\x0cSIDE_MIDLINE\x10\x03\x12\r\n\tSIDE_BOTH\x10\x04\x42\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,8 +41,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MEASUREMENTS_VOLUMESMLENTRY']._serialized_options = b'8\001'
   _globals['_MEASUREMENTS_VOXELSENTRY']._loaded_options = None
   _globals['_MEASUREMENTS_VOXELSENTRY']._serialized_options = b'8\001'
-  _globals['_SIDE']._serialized_start=1494
-  _globals['_SIDE']._serialized_end=1586
+  _globals['_SIDE']._serialized_start=1685
+  _globals['_SIDE']._serialized_end=1777
   _globals['_CLASSIFICATION']._serialized_start=78
   _globals['_CLASSIFICATION']._serialized_end=477
   _globals['_CLASSIFICATION_PROBABILITIESENTRY']._serialized_start=398
@@ -56,13 +56,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LEFTOUT']._serialized_start=791
   _globals['_LEFTOUT']._serialized_end=830
   _globals['_MEASUREMENTS']._serialized_start=833
-  _globals['_MEASUREMENTS']._serialized_end=1165
-  _globals['_MEASUREMENTS_VOLUMESMLENTRY']._serialized_start=1070
-  _globals['_MEASUREMENTS_VOLUMESMLENTRY']._serialized_end=1118
-  _globals['_MEASUREMENTS_VOXELSENTRY']._serialized_start=1120
-  _globals['_MEASUREMENTS_VOXELSENTRY']._serialized_end=1165
-  _globals['_LESION']._serialized_start=1168
-  _globals['_LESION']._serialized_end=1439
-  _globals['_DIAMETERS']._serialized_start=1441
-  _globals['_DIAMETERS']._serialized_end=1492
+  _globals['_MEASUREMENTS']._serialized_end=1261
+  _globals['_MEASUREMENTS_VOLUMESMLENTRY']._serialized_start=1166
+  _globals['_MEASUREMENTS_VOLUMESMLENTRY']._serialized_end=1214
+  _globals['_MEASUREMENTS_VOXELSENTRY']._serialized_start=1216
+  _globals['_MEASUREMENTS_VOXELSENTRY']._serialized_end=1261
+  _globals['_HISTOGRAM']._serialized_start=1263
+  _globals['_HISTOGRAM']._serialized_end=1356
+  _globals['_LESION']._serialized_start=1359
+  _globals['_LESION']._serialized_end=1630
+  _globals['_DIAMETERS']._serialized_start=1632
+  _globals['_DIAMETERS']._serialized_end=1683
 # @@protoc_insertion_point(module_scope)

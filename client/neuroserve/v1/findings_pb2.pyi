@@ -301,11 +301,15 @@ class Measurements(_message.Message):
     LESIONS_FIELD_NUMBER: _builtins.int
     SIDE_FIELD_NUMBER: _builtins.int
     CENTROID_LPS_MM_FIELD_NUMBER: _builtins.int
+    HISTOGRAMS_FIELD_NUMBER: _builtins.int
+    TIME_POINTS_FIELD_NUMBER: _builtins.int
     side: Global___Side.ValueType
     """The side of all lesions together."""
     @_builtins.property
     def volumes_ml(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """Volume of "whole", "core" and "enhancing". One that the input cannot show is absent."""
+        """Volume of "whole", "core" and "enhancing". One that the input cannot show is absent.
+        The method "tissue" adds "csf", "gray_matter" and "white_matter".
+        """
 
     @_builtins.property
     def voxels(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
@@ -319,6 +323,14 @@ class Measurements(_message.Message):
     def centroid_lps_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Their center in DICOM patient coordinates; empty without an orientation."""
 
+    @_builtins.property
+    def histograms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Histogram]:
+        """One for each value that the mask has."""
+
+    @_builtins.property
+    def time_points(self) -> _containers.RepeatedCompositeFieldContainer[Global___Measurements]:
+        """For a 4D scan: the first five fields at each time point."""
+
     def __init__(
         self,
         *,
@@ -327,14 +339,56 @@ class Measurements(_message.Message):
         lesions: _abc.Iterable[Global___Lesion] | None = ...,
         side: Global___Side.ValueType = ...,
         centroid_lps_mm: _abc.Iterable[_builtins.float] | None = ...,
+        histograms: _abc.Iterable[Global___Histogram] | None = ...,
+        time_points: _abc.Iterable[Global___Measurements] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["centroid_lps_mm", b"centroid_lps_mm", "lesions", b"lesions", "side", b"side", "volumes_ml", b"volumes_ml", "voxels", b"voxels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["centroid_lps_mm", b"centroid_lps_mm", "histograms", b"histograms", "lesions", b"lesions", "side", b"side", "time_points", b"time_points", "volumes_ml", b"volumes_ml", "voxels", b"voxels"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Measurements: _TypeAlias = Measurements  # noqa: Y015
+
+@_typing.final
+class Histogram(_message.Message):
+    """The intensities under one mask value, in the series on whose grid the mask lies."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MASK_VALUE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    BIN_WIDTH_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    mask_value: _builtins.int
+    """The value in the mask."""
+    name: _builtins.str
+    """What it stands for, such as "edema" or "CSF"."""
+    low: _builtins.float
+    """Where the first bin begins, in the series' own units. An answer's histograms share their bins."""
+    bin_width: _builtins.float
+    """The width of each bin."""
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The voxels in each bin."""
+
+    def __init__(
+        self,
+        *,
+        mask_value: _builtins.int = ...,
+        name: _builtins.str = ...,
+        low: _builtins.float = ...,
+        bin_width: _builtins.float = ...,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bin_width", b"bin_width", "counts", b"counts", "low", b"low", "mask_value", b"mask_value", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Histogram: _TypeAlias = Histogram  # noqa: Y015
 
 @_typing.final
 class Lesion(_message.Message):

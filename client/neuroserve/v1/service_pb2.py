@@ -28,7 +28,7 @@ from neuroserve.v1 import records_pb2 as neuroserve_dot_v1_dot_records__pb2
 from neuroserve.v1 import transfer_pb2 as neuroserve_dot_v1_dot_transfer__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneuroserve/v1/service.proto\x12\rneuroserve.v1\x1a\x1cneuroserve/v1/findings.proto\x1a\x1aneuroserve/v1/impute.proto\x1a\x1bneuroserve/v1/records.proto\x1a\x1cneuroserve/v1/transfer.proto\"\xc8\x01\n\x07Options\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08thorough\x18\x02 \x01(\x08\x12\x0e\n\x06method\x18\x03 \x01(\t\x12*\n\x07outputs\x18\x04 \x03(\x0e\x32\x19.neuroserve.v1.OutputKind\x12+\n\x06series\x18\x05 \x03(\x0b\x32\x1b.neuroserve.v1.SeriesChoice\x12\x33\n\x0bpredecessor\x18\x06 \x01(\x0b\x32\x1e.neuroserve.v1.ReportReference\"D\n\x05Start\x12\x12\n\nsize_bytes\x18\x01 \x01(\x04\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\"\x88\x01\n\x0f\x43lassifyRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\x12&\n\x07records\x18\x03 \x03(\x0b\x32\x15.neuroserve.v1.Record\"\x9c\x01\n\x10\x43lassifyResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12*\n\x07records\x18\x03 \x03(\x0b\x32\x19.neuroserve.v1.Assessment\"}\n\x15\x43lassifyVolumeRequest\x12%\n\x05start\x18\x01 \x01(\x0b\x32\x14.neuroserve.v1.StartH\x00\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x14.neuroserve.v1.InputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\xa2\x01\n\x16\x43lassifyVolumeResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12*\n\x07records\x18\x03 \x03(\x0b\x32\x19.neuroserve.v1.Assessment\"_\n\x0eSegmentRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\"\xca\x01\n\x0fSegmentResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12\x31\n\x0cmeasurements\x18\x03 \x01(\x0b\x32\x1b.neuroserve.v1.Measurements\x12&\n\x07outputs\x18\x04 \x03(\x0b\x32\x15.neuroserve.v1.Output\"|\n\x14SegmentVolumeRequest\x12%\n\x05start\x18\x01 \x01(\x0b\x32\x14.neuroserve.v1.StartH\x00\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x14.neuroserve.v1.InputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\xb8\x01\n\x15SegmentVolumeResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.neuroserve.v1.ProgressH\x00\x12\'\n\x06output\x18\x02 \x01(\x0b\x32\x15.neuroserve.v1.OutputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x12\x31\n\x07summary\x18\x04 \x01(\x0b\x32\x1e.neuroserve.v1.SegmentResponseH\x00\x42\x06\n\x04part\"y\n\x18ReportNotAnalyzedRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\x12\x0e\n\x06reason\x18\x03 \x01(\t\"B\n\x19ReportNotAnalyzedResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.neuroserve.v1.Output\"\x13\n\x11ListModelsRequest\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Model\"\xa6\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x0e\n\x06inputs\x18\x04 \x03(\t\x12\x0f\n\x07methods\x18\x05 \x03(\t\x12%\n\x07quality\x18\x06 \x03(\x0b\x32\x14.neuroserve.v1.Score\x12&\n\x07\x63olumns\x18\x07 \x03(\x0b\x32\x15.neuroserve.v1.Column\"Q\n\x05Score\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\x12\x10\n\x08split_by\x18\x05 \x01(\t2\xca\x05\n\x11NeuroserveService\x12K\n\x08\x43lassify\x12\x1e.neuroserve.v1.ClassifyRequest\x1a\x1f.neuroserve.v1.ClassifyResponse\x12_\n\x0e\x43lassifyVolume\x12$.neuroserve.v1.ClassifyVolumeRequest\x1a%.neuroserve.v1.ClassifyVolumeResponse(\x01\x12H\n\x07Segment\x12\x1d.neuroserve.v1.SegmentRequest\x1a\x1e.neuroserve.v1.SegmentResponse\x12^\n\rSegmentVolume\x12#.neuroserve.v1.SegmentVolumeRequest\x1a$.neuroserve.v1.SegmentVolumeResponse(\x01\x30\x01\x12\x66\n\x11ReportNotAnalyzed\x12\'.neuroserve.v1.ReportNotAnalyzedRequest\x1a(.neuroserve.v1.ReportNotAnalyzedResponse\x12\x45\n\x06Impute\x12\x1c.neuroserve.v1.ImputeRequest\x1a\x1d.neuroserve.v1.ImputeResponse\x12[\n\x0cImputeVolume\x12\".neuroserve.v1.ImputeVolumeRequest\x1a#.neuroserve.v1.ImputeVolumeResponse(\x01\x30\x01\x12Q\n\nListModels\x12 .neuroserve.v1.ListModelsRequest\x1a!.neuroserve.v1.ListModelsResponseB\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bneuroserve/v1/service.proto\x12\rneuroserve.v1\x1a\x1cneuroserve/v1/findings.proto\x1a\x1aneuroserve/v1/impute.proto\x1a\x1bneuroserve/v1/records.proto\x1a\x1cneuroserve/v1/transfer.proto\"\xec\x01\n\x07Options\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08thorough\x18\x02 \x01(\x08\x12\x0e\n\x06method\x18\x03 \x01(\t\x12*\n\x07outputs\x18\x04 \x03(\x0e\x32\x19.neuroserve.v1.OutputKind\x12+\n\x06series\x18\x05 \x03(\x0b\x32\x1b.neuroserve.v1.SeriesChoice\x12\x33\n\x0bpredecessor\x18\x06 \x01(\x0b\x32\x1e.neuroserve.v1.ReportReference\x12\"\n\x05seeds\x18\x07 \x03(\x0b\x32\x13.neuroserve.v1.Seed\"\x15\n\x04Seed\x12\r\n\x05index\x18\x01 \x03(\r\"D\n\x05Start\x12\x12\n\nsize_bytes\x18\x01 \x01(\x04\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\"\x88\x01\n\x0f\x43lassifyRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\x12&\n\x07records\x18\x03 \x03(\x0b\x32\x15.neuroserve.v1.Record\"\x9c\x01\n\x10\x43lassifyResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12*\n\x07records\x18\x03 \x03(\x0b\x32\x19.neuroserve.v1.Assessment\"}\n\x15\x43lassifyVolumeRequest\x12%\n\x05start\x18\x01 \x01(\x0b\x32\x14.neuroserve.v1.StartH\x00\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x14.neuroserve.v1.InputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\xa2\x01\n\x16\x43lassifyVolumeResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12*\n\x07records\x18\x03 \x03(\x0b\x32\x19.neuroserve.v1.Assessment\"_\n\x0eSegmentRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\"\xca\x01\n\x0fSegmentResponse\x12\x35\n\x0e\x63lassification\x18\x01 \x01(\x0b\x32\x1d.neuroserve.v1.Classification\x12%\n\x04info\x18\x02 \x01(\x0b\x32\x17.neuroserve.v1.CallInfo\x12\x31\n\x0cmeasurements\x18\x03 \x01(\x0b\x32\x1b.neuroserve.v1.Measurements\x12&\n\x07outputs\x18\x04 \x03(\x0b\x32\x15.neuroserve.v1.Output\"|\n\x14SegmentVolumeRequest\x12%\n\x05start\x18\x01 \x01(\x0b\x32\x14.neuroserve.v1.StartH\x00\x12%\n\x05input\x18\x02 \x01(\x0b\x32\x14.neuroserve.v1.InputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\xb8\x01\n\x15SegmentVolumeResponse\x12+\n\x08progress\x18\x01 \x01(\x0b\x32\x17.neuroserve.v1.ProgressH\x00\x12\'\n\x06output\x18\x02 \x01(\x0b\x32\x15.neuroserve.v1.OutputH\x00\x12\x0e\n\x04more\x18\x03 \x01(\x0cH\x00\x12\x31\n\x07summary\x18\x04 \x01(\x0b\x32\x1e.neuroserve.v1.SegmentResponseH\x00\x42\x06\n\x04part\"y\n\x18ReportNotAnalyzedRequest\x12$\n\x06inputs\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Input\x12\'\n\x07options\x18\x02 \x01(\x0b\x32\x16.neuroserve.v1.Options\x12\x0e\n\x06reason\x18\x03 \x01(\t\"B\n\x19ReportNotAnalyzedResponse\x12%\n\x06report\x18\x01 \x01(\x0b\x32\x15.neuroserve.v1.Output\"\x13\n\x11ListModelsRequest\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.neuroserve.v1.Model\"\xa6\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12\x0e\n\x06inputs\x18\x04 \x03(\t\x12\x0f\n\x07methods\x18\x05 \x03(\t\x12%\n\x07quality\x18\x06 \x03(\x0b\x32\x14.neuroserve.v1.Score\x12&\n\x07\x63olumns\x18\x07 \x03(\x0b\x32\x15.neuroserve.v1.Column\"Q\n\x05Score\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\x12\x10\n\x08split_by\x18\x05 \x01(\t2\xca\x05\n\x11NeuroserveService\x12K\n\x08\x43lassify\x12\x1e.neuroserve.v1.ClassifyRequest\x1a\x1f.neuroserve.v1.ClassifyResponse\x12_\n\x0e\x43lassifyVolume\x12$.neuroserve.v1.ClassifyVolumeRequest\x1a%.neuroserve.v1.ClassifyVolumeResponse(\x01\x12H\n\x07Segment\x12\x1d.neuroserve.v1.SegmentRequest\x1a\x1e.neuroserve.v1.SegmentResponse\x12^\n\rSegmentVolume\x12#.neuroserve.v1.SegmentVolumeRequest\x1a$.neuroserve.v1.SegmentVolumeResponse(\x01\x30\x01\x12\x66\n\x11ReportNotAnalyzed\x12\'.neuroserve.v1.ReportNotAnalyzedRequest\x1a(.neuroserve.v1.ReportNotAnalyzedResponse\x12\x45\n\x06Impute\x12\x1c.neuroserve.v1.ImputeRequest\x1a\x1d.neuroserve.v1.ImputeResponse\x12[\n\x0cImputeVolume\x12\".neuroserve.v1.ImputeVolumeRequest\x1a#.neuroserve.v1.ImputeVolumeResponse(\x01\x30\x01\x12Q\n\nListModels\x12 .neuroserve.v1.ListModelsRequest\x1a!.neuroserve.v1.ListModelsResponseB\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,37 +37,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
   _globals['_OPTIONS']._serialized_start=164
-  _globals['_OPTIONS']._serialized_end=364
-  _globals['_START']._serialized_start=366
-  _globals['_START']._serialized_end=434
-  _globals['_CLASSIFYREQUEST']._serialized_start=437
-  _globals['_CLASSIFYREQUEST']._serialized_end=573
-  _globals['_CLASSIFYRESPONSE']._serialized_start=576
-  _globals['_CLASSIFYRESPONSE']._serialized_end=732
-  _globals['_CLASSIFYVOLUMEREQUEST']._serialized_start=734
-  _globals['_CLASSIFYVOLUMEREQUEST']._serialized_end=859
-  _globals['_CLASSIFYVOLUMERESPONSE']._serialized_start=862
-  _globals['_CLASSIFYVOLUMERESPONSE']._serialized_end=1024
-  _globals['_SEGMENTREQUEST']._serialized_start=1026
-  _globals['_SEGMENTREQUEST']._serialized_end=1121
-  _globals['_SEGMENTRESPONSE']._serialized_start=1124
-  _globals['_SEGMENTRESPONSE']._serialized_end=1326
-  _globals['_SEGMENTVOLUMEREQUEST']._serialized_start=1328
-  _globals['_SEGMENTVOLUMEREQUEST']._serialized_end=1452
-  _globals['_SEGMENTVOLUMERESPONSE']._serialized_start=1455
-  _globals['_SEGMENTVOLUMERESPONSE']._serialized_end=1639
-  _globals['_REPORTNOTANALYZEDREQUEST']._serialized_start=1641
-  _globals['_REPORTNOTANALYZEDREQUEST']._serialized_end=1762
-  _globals['_REPORTNOTANALYZEDRESPONSE']._serialized_start=1764
-  _globals['_REPORTNOTANALYZEDRESPONSE']._serialized_end=1830
-  _globals['_LISTMODELSREQUEST']._serialized_start=1832
-  _globals['_LISTMODELSREQUEST']._serialized_end=1851
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1853
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1911
-  _globals['_MODEL']._serialized_start=1914
-  _globals['_MODEL']._serialized_end=2080
-  _globals['_SCORE']._serialized_start=2082
-  _globals['_SCORE']._serialized_end=2163
-  _globals['_NEUROSERVESERVICE']._serialized_start=2166
-  _globals['_NEUROSERVESERVICE']._serialized_end=2880
+  _globals['_OPTIONS']._serialized_end=400
+  _globals['_SEED']._serialized_start=402
+  _globals['_SEED']._serialized_end=423
+  _globals['_START']._serialized_start=425
+  _globals['_START']._serialized_end=493
+  _globals['_CLASSIFYREQUEST']._serialized_start=496
+  _globals['_CLASSIFYREQUEST']._serialized_end=632
+  _globals['_CLASSIFYRESPONSE']._serialized_start=635
+  _globals['_CLASSIFYRESPONSE']._serialized_end=791
+  _globals['_CLASSIFYVOLUMEREQUEST']._serialized_start=793
+  _globals['_CLASSIFYVOLUMEREQUEST']._serialized_end=918
+  _globals['_CLASSIFYVOLUMERESPONSE']._serialized_start=921
+  _globals['_CLASSIFYVOLUMERESPONSE']._serialized_end=1083
+  _globals['_SEGMENTREQUEST']._serialized_start=1085
+  _globals['_SEGMENTREQUEST']._serialized_end=1180
+  _globals['_SEGMENTRESPONSE']._serialized_start=1183
+  _globals['_SEGMENTRESPONSE']._serialized_end=1385
+  _globals['_SEGMENTVOLUMEREQUEST']._serialized_start=1387
+  _globals['_SEGMENTVOLUMEREQUEST']._serialized_end=1511
+  _globals['_SEGMENTVOLUMERESPONSE']._serialized_start=1514
+  _globals['_SEGMENTVOLUMERESPONSE']._serialized_end=1698
+  _globals['_REPORTNOTANALYZEDREQUEST']._serialized_start=1700
+  _globals['_REPORTNOTANALYZEDREQUEST']._serialized_end=1821
+  _globals['_REPORTNOTANALYZEDRESPONSE']._serialized_start=1823
+  _globals['_REPORTNOTANALYZEDRESPONSE']._serialized_end=1889
+  _globals['_LISTMODELSREQUEST']._serialized_start=1891
+  _globals['_LISTMODELSREQUEST']._serialized_end=1910
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1912
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1970
+  _globals['_MODEL']._serialized_start=1973
+  _globals['_MODEL']._serialized_end=2139
+  _globals['_SCORE']._serialized_start=2141
+  _globals['_SCORE']._serialized_end=2222
+  _globals['_NEUROSERVESERVICE']._serialized_start=2225
+  _globals['_NEUROSERVESERVICE']._serialized_end=2939
 # @@protoc_insertion_point(module_scope)

@@ -33,12 +33,13 @@ class Options(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
     PREDECESSOR_FIELD_NUMBER: _builtins.int
+    SEEDS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels; empty for the first that reads this kind of case."""
     thorough: _builtins.bool
     """Averages shifted and mirrored views of every slice, at several times the cost."""
     method: _builtins.str
-    """For Segment: the segmentation method; empty for "network"."""
+    """For Segment: one of the model's methods; empty for "network"."""
     @_builtins.property
     def outputs(self) -> _containers.RepeatedScalarFieldContainer[_transfer_pb2.OutputKind.ValueType]:
         """For Segment: what to send back. Empty means the mask, as an array if the input is one."""
@@ -51,6 +52,10 @@ class Options(_message.Message):
     def predecessor(self) -> _transfer_pb2.ReportReference:
         """For a DICOM SR: the earlier report that it replaces."""
 
+    @_builtins.property
+    def seeds(self) -> _containers.RepeatedCompositeFieldContainer[Global___Seed]:
+        """For "region-growing": where to start, in place of the network's lesions. At most 16."""
+
     def __init__(
         self,
         *,
@@ -60,14 +65,39 @@ class Options(_message.Message):
         outputs: _abc.Iterable[_transfer_pb2.OutputKind.ValueType] | None = ...,
         series: _abc.Iterable[_transfer_pb2.SeriesChoice] | None = ...,
         predecessor: _transfer_pb2.ReportReference | None = ...,
+        seeds: _abc.Iterable[Global___Seed] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["predecessor", b"predecessor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "predecessor", b"predecessor", "series", b"series", "thorough", b"thorough"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["method", b"method", "model", b"model", "outputs", b"outputs", "predecessor", b"predecessor", "seeds", b"seeds", "series", b"series", "thorough", b"thorough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Options: _TypeAlias = Options  # noqa: Y015
+
+@_typing.final
+class Seed(_message.Message):
+    """A voxel of the mask's grid."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def index(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """From 0: (slice, row, column), or (row, column) in a single slice. In NIfTI terms, (k, j, i)."""
+
+    def __init__(
+        self,
+        *,
+        index: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Seed: _TypeAlias = Seed  # noqa: Y015
 
 @_typing.final
 class Start(_message.Message):
@@ -291,7 +321,7 @@ class SegmentResponse(_message.Message):
 
     @_builtins.property
     def measurements(self) -> _findings_pb2.Measurements:
-        """Of the mask; with several pictures, of the one with the most tumor."""
+        """Of the mask; with several pictures or time points, of the one with the most tumor."""
 
     @_builtins.property
     def outputs(self) -> _containers.RepeatedCompositeFieldContainer[_transfer_pb2.Output]:

@@ -71,6 +71,8 @@ class _OutputKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OutputKind
     """For DICOM input: a Segmentation on the source's grid, unless nothing is outlined."""
     OUTPUT_KIND_DICOM_SR: _OutputKind.ValueType  # 6
     """For DICOM input: a Comprehensive 3D SR (TID 1500) that refers to the Segmentation."""
+    OUTPUT_KIND_MEMBERSHIPS: _OutputKind.ValueType  # 7
+    """For "fcm" and "tissue": a NIfTI on the mask's grid, with a frame of shares for each cluster."""
 
 class OutputKind(_OutputKind, metaclass=_OutputKindEnumTypeWrapper):
     """What a call can send back besides its summary."""
@@ -89,6 +91,8 @@ OUTPUT_KIND_DICOM_SEG: OutputKind.ValueType  # 5
 """For DICOM input: a Segmentation on the source's grid, unless nothing is outlined."""
 OUTPUT_KIND_DICOM_SR: OutputKind.ValueType  # 6
 """For DICOM input: a Comprehensive 3D SR (TID 1500) that refers to the Segmentation."""
+OUTPUT_KIND_MEMBERSHIPS: OutputKind.ValueType  # 7
+"""For "fcm" and "tissue": a NIfTI on the mask's grid, with a frame of shares for each cluster."""
 Global___OutputKind: _TypeAlias = OutputKind  # noqa: Y015
 
 @_typing.final
@@ -189,11 +193,11 @@ class ArrayLayout(_message.Message):
     """One of uint8, int8, uint16, int16, uint32, int32, uint64, int64, float16, float32, float64."""
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Rows and columns, or slices, rows and columns."""
+        """Rows and columns, or slices, rows and columns. For "graph-cut", time can come first."""
 
     @_builtins.property
     def spacing_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The voxel size along each axis of `shape`, where only that is known."""
+        """The voxel size along each spatial axis of `shape`, where only that is known."""
 
     @_builtins.property
     def index_to_lps_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:

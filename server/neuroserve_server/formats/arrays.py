@@ -28,10 +28,16 @@ class ArrayLayout:
 def read_array(content: bytes, layout: ArrayLayout, budget: VoxelBudget) -> Volume:
     if len(layout.shape) not in (2, 3) or 0 in layout.shape:
         raise InputError("An array's shape must be (rows, columns) or (slices, rows, columns).")
+    return read_frames(content, layout, budget)[0]
+
+
+def read_frames(content: bytes, layout: ArrayLayout, budget: VoxelBudget) -> list[Volume]:
+    """One volume for each index of a fourth axis, which comes first."""
     budget.spend_on_volume(layout.shape)
     with np.errstate(over="ignore"):
         voxels = stored_array(content, layout).astype(np.float32, copy=False)
-    return Volume(voxels.reshape(-1, *layout.shape[-2:]), _geometry(layout))
+    geometry = _geometry(layout)
+    return [Volume(frame, geometry) for frame in voxels.reshape(-1, *(1, *layout.shape)[-3:])]
 
 
 def stored_array(content: bytes, layout: ArrayLayout) -> NDArray[Any]:
@@ -59,7 +65,7 @@ def _geometry(layout: ArrayLayout) -> Geometry:
         return Geometry(np.reshape(layout.index_to_lps_mm, (4, 4)))
     if not layout.spacing_mm:
         return Geometry.unoriented()
-    if len(layout.spacing_mm) != len(layout.shape) or min(layout.spacing_mm) <= 0:
-        raise InputError("spacing_mm must have one positive voxel size for each axis.")
+    if len(layout.spacing_mm) != len(layout.shape[-3:]) or min(layout.spacing_mm) <= 0:
+        raise InputError("spacing_mm must have one positive voxel size for each axis in space.")
     slice_, row, column = (1.0, *layout.spacing_mm)[-3:]
     return Geometry.unoriented((slice_, row, column))

@@ -9,18 +9,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from neuroserve_server.findings import Findings
 from neuroserve_server.imaging.measurements import areas
-from neuroserve_server.imaging.regions import MaskValue
 from neuroserve_server.imaging.scan import plane
 from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.segment.legend import LEGEND, Color, Legend, legend_for
 from neuroserve_server.segment.outline import Outline
 
-# Colors that stay apart under the common kinds of color blindness
-LEGEND = {
-    MaskValue.EDEMA: ("edema", (86, 180, 233)),
-    MaskValue.UNDIVIDED: ("tumor", (230, 130, 200)),
-    MaskValue.NECROTIC: ("non-enhancing core", (240, 228, 66)),
-    MaskValue.ENHANCING: ("enhancing", (255, 90, 40)),
-}
 _SIDE_LETTERS = (("R", "L"), ("R", "L"), ("A", "P"))  # left and right edge, for each plane
 _OVERLAY_PIXELS = 512
 _WHITE = 200  # where the display window ends, in normalized intensity
@@ -32,13 +25,17 @@ def encode(image: Image.Image, format_name: str = "PNG") -> bytes:
     return buffer.getvalue()
 
 
-def palette_png(mask: NDArray[np.uint8]) -> bytes:
-    palette = np.zeros((256, 3), np.uint8)
-    for value, (_, color) in LEGEND.items():
-        palette[value] = color
+def palette_png(mask: NDArray[np.uint8], legend: Legend = LEGEND) -> bytes:
     image = Image.fromarray(mask)
-    image.putpalette(palette.tobytes())
+    image.putpalette(_palette(legend).tobytes())
     return encode(image)
+
+
+def _palette(legend: Legend) -> NDArray[np.uint8]:
+    palette = np.zeros((256, 3), np.uint8)
+    for value, (_, color) in legend.items():
+        palette[value] = color
+    return palette
 
 
 def widest_slice(outline: Outline, axis: int) -> int:
@@ -46,9 +43,10 @@ def widest_slice(outline: Outline, axis: int) -> int:
     return int(areas(outline.brain if outline.is_empty else outline.marked, axis).argmax())
 
 
-def legend_of(outline: Outline) -> list[tuple[str, tuple[int, int, int]]]:
-    present = np.unique(outline.working_mask[outline.marked])
-    return [entry for value, entry in LEGEND.items() if value in present]
+def legend_of(outline: Outline) -> list[tuple[str, Color]]:
+    labels = outline.working_mask if outline.tissues is None else outline.tissues
+    present = np.unique(labels[labels != 0])
+    return [entry for value, entry in legend_for(outline).items() if value in present]
 
 
 def draw_slice(
@@ -66,12 +64,13 @@ def draw_slice(
     extent = np.delete(grid.shape * grid.geometry.spacing_mm, axis)
     rows, columns = np.maximum(1, extent * pixels / extent.max()).astype(int).tolist()
     gray = np.asarray(Image.fromarray(gray).resize((columns, rows), Image.Resampling.BICUBIC))
-    picture = np.dstack([cv2.convertScaleAbs(gray, alpha=255 / _WHITE)] * 3)
-    for value, (_, color) in LEGEND.items():
-        if (region := mask == value).any():
-            enlarged = cv2.resize(region.astype(np.uint8) * 255, (columns, rows)) >= 128
-            edges, _ = cv2.findContours(enlarged.view("u1"), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-            cv2.drawContours(picture, edges, -1, color, 1 + pixels // 400)
+    picture = np.dstack([cv2.convertScaleAbs(gray, alpha=255 / _WHITE)] * 3).astype(np.uint8)
+    if outline.tissues is None:
+        _draw_outlines(picture, mask, 1 + pixels // 400)
+    else:
+        tissues = grid.crop(outline.tissues)
+        nearest = int((index + 0.5) * tissues.shape[axis] / grid.shape[axis])
+        _tint(picture, plane(tissues, axis, nearest), legend_for(outline))
     square = Image.new("RGB", (pixels, pixels))
     square.paste(Image.fromarray(picture), ((pixels - columns) // 2, (pixels - rows) // 2))
     draw, font = ImageDraw.Draw(square), ImageFont.load_default(14)
@@ -81,6 +80,21 @@ def draw_slice(
         draw.text((4, pixels / 2), left, "white", font, "lm")
         draw.text((pixels - 4, pixels / 2), right, "white", font, "rm")
     return square
+
+
+def _draw_outlines(picture: NDArray[np.uint8], mask: NDArray[np.uint8], width: int) -> None:
+    for value, (_, color) in LEGEND.items():
+        if (region := mask == value).any():
+            enlarged = cv2.resize(region.astype(np.uint8) * 255, picture.shape[1::-1]) >= 128
+            edges, _ = cv2.findContours(enlarged.view("u1"), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+            cv2.drawContours(picture, edges, -1, color, width)
+
+
+def _tint(picture: NDArray[np.uint8], labels: NDArray[np.uint8], legend: Legend) -> None:
+    """Tissues are too winding for outlines."""
+    enlarged = cv2.resize(labels, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    tinted = cv2.addWeighted(picture, 0.4, _palette(legend)[enlarged.view("u1")], 0.6, 0)
+    np.copyto(picture, tinted, where=enlarged[..., None] != 0)
 
 
 def key_views(outline: Outline) -> list[tuple[Sequence, int, int]]:

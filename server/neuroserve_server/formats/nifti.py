@@ -93,8 +93,17 @@ def write_stored(stored: NDArray[Any], like: nib.Nifti1Header) -> bytes:
     return bytes(igzip.compress(start + values, compresslevel=1, mtime=0))
 
 
-def write_mask(mask: NDArray[np.uint8], geometry: Geometry, like: nib.Nifti1Header | None) -> bytes:
-    """A .nii.gz label map, with the very transforms of the header `like` if there is one."""
+def write_mask(
+    mask: NDArray[np.uint8],
+    geometry: Geometry,
+    like: nib.Nifti1Header | None,
+    *,
+    of_shares: bool = False,
+) -> bytes:
+    """A .nii.gz label map, with the very transforms of the header `like` if there is one.
+
+    A fourth axis comes first in `mask`. With `of_shares`, its 0 to 255 are read as 0 to 1.
+    """
     voxels: NDArray[Any] = mask.T
     if like is None:
         image = nib.Nifti1Image(voxels, _RAS_TO_LPS @ geometry.index_to_lps_mm[:, _REVERSED_AXES])
@@ -103,9 +112,12 @@ def write_mask(mask: NDArray[np.uint8], geometry: Geometry, like: nib.Nifti1Head
             image.set_sform(None, code=0)
     else:
         kind: Any = nib.Nifti2Image if isinstance(like, nib.Nifti2Header) else nib.Nifti1Image
-        image = kind(voxels.reshape(like.get_data_shape()[:3]), None, like, dtype=np.uint8)
+        shape = like.get_data_shape()[:3] if mask.ndim == 3 else voxels.shape
+        image = kind(voxels.reshape(shape), None, like, dtype=np.uint8)
         image.header["cal_min"] = image.header["cal_max"] = 0
-    image.header.set_intent("label")
+    image.header.set_intent("none" if of_shares else "label")
+    if of_shares:
+        image.header.set_slope_inter(1 / 255, 0)
     return bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroserve_server.errors import InputError, TooLargeError
-from neuroserve_server.formats.arrays import ArrayLayout, read_array
+from neuroserve_server.formats.arrays import ArrayLayout, read_array, read_frames
 from neuroserve_server.formats.decoders import DecoderPool
 from neuroserve_server.formats.dicom import Choices, is_dicom
 from neuroserve_server.formats.nifti import is_nifti, read_nifti
@@ -33,29 +33,42 @@ class Input:
 
 
 def read_study(
-    inputs: list[Input], limits: Limits, decoders: DecoderPool, choices: Choices = ()
+    inputs: list[Input],
+    limits: Limits,
+    decoders: DecoderPool,
+    choices: Choices = (),
+    *,
+    over_time: bool = False,
 ) -> Study:
+    """With `over_time`, a 4D scan that is alone in its case gives its time points."""
     if not inputs:
         raise InputError("The call has no input. Send at least one image.")
     if any(item.is_dicom for item in inputs):
         from neuroserve_server.formats.dicom.study import read_dicom_study  # noqa: PLC0415
 
         files = [(item.content, item.sequence) for item in inputs]
-        return read_dicom_study(files, choices, limits, decoders, _fault_in)
+        return read_dicom_study(files, choices, limits, decoders, _fault_in, over_time)
     if choices:
         raise InputError("Series can be chosen only in a DICOM study, and this case is none.")
     budget = VoxelBudget(limits)
     series: list[Series] = []
+    over_time = over_time and len(inputs) == 1
     for number, item in enumerate(inputs, 1):
         name = f"File {number}"
         with _blaming(name if len(inputs) > 1 else None, item.sequence):
-            for found in _read_series(item, name, limits, budget, decoders):
+            for found in _read_series(item, name, limits, budget, decoders, over_time):
                 if fault := _fault_in(found.volume):
                     raise InputError(f"It {fault}.")
                 series.append(found)
         if len(series) > limits.max_pictures:
             raise TooLargeError(f"A case can have at most {limits.max_pictures} images.")
-    return Study(tuple(series))
+    in_time = over_time and len(series) > 1 and _are_time_points(len(series), inputs[0])
+    return Study(tuple(series), over_time=in_time)
+
+
+def _are_time_points(frames: int, item: Input) -> bool:
+    """A few unnamed frames of a NIfTI file are sequences, as some data sets store them."""
+    return frames > len(Sequence) or bool(item.sequence or item.array)
 
 
 @contextmanager
@@ -70,8 +83,15 @@ def _blaming(name: str | None, sequence: Sequence | None) -> Iterator[None]:
 
 
 def _read_series(
-    item: Input, name: str, limits: Limits, budget: VoxelBudget, decoders: DecoderPool
+    item: Input,
+    name: str,
+    limits: Limits,
+    budget: VoxelBudget,
+    decoders: DecoderPool,
+    over_time: bool,
 ) -> list[Series]:
+    if item.array and over_time and len(item.array.shape) == 4:
+        return _frames(read_frames(item.content, item.array, budget), name, item.sequence)
     if item.array:
         return [Series(read_array(item.content, item.array, budget), name, item.sequence)]
     if not item.content:
@@ -89,10 +109,19 @@ def _read_series(
         frames, header = read_nifti(item.content, budget)
         if len(frames) == 1:
             return [Series(frames[0], name, item.sequence, header)]
-        if len(frames) > len(Sequence) or item.sequence:
-            raise InputError(f"It is a 4D scan of {len(frames)} frames. Send one 3D volume.")
-        return [Series(v, f"{name}, frame {n}", None, header) for n, v in enumerate(frames, 1)]
+        if _are_time_points(len(frames), item) and not over_time:
+            raise InputError(
+                f"It is a 4D scan of {len(frames)} frames. "
+                "Send one 3D volume, or segment it alone with the method graph-cut."
+            )
+        return _frames(frames, name, item.sequence, header)
     raise InputError(f"It is not an image in a known format. Send one of: {', '.join(FORMATS)}.")
+
+
+def _frames(
+    frames: list[Volume], name: str, sequence: Sequence | None, source: object = None
+) -> list[Series]:
+    return [Series(v, f"{name}, frame {n}", sequence, source) for n, v in enumerate(frames, 1)]
 
 
 def _fault_in(volume: Volume) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined, Template
 
 from neuroserve_server.findings import RESEARCH_USE, Findings
+from neuroserve_server.formats.chart import chart_of
 from neuroserve_server.formats.drawing import (
     draw_slice,
     encode,
@@ -17,6 +18,7 @@ from neuroserve_server.formats.drawing import (
 )
 from neuroserve_server.imaging.regions import Region
 from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.segment.legend import TISSUE_LEGEND, legend_for
 
 _SLIDER_SLICES = 48
 _PIXELS = 384
@@ -46,6 +48,10 @@ def report_html(findings: Findings) -> bytes:
         measured=findings.measurements,
         regions=list(Region),
         legend=legend_of(outline),
+        chart=chart_of(findings.histograms, legend_for(outline)),
+        tissue_legend=TISSUE_LEGEND,
+        reference=next(iter(outline.scan.images)),
+        shown_point=[one is outline for one in findings.outlines].index(True) + 1,
         key_slices=[picture(*view) for view in key_views(outline)],
         slider=[
             [picture(sequence, axis, index) for index in indices]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import nibabel as nib
+import numpy as np
+from numpy.typing import NDArray
 
 from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
@@ -12,6 +14,8 @@ from neuroserve_server.formats.dicom import Provenance
 from neuroserve_server.formats.drawing import overlay_png, palette_png
 from neuroserve_server.formats.nifti import write_mask
 from neuroserve_server.formats.report import report_html
+from neuroserve_server.imaging.volume import Geometry
+from neuroserve_server.segment.legend import label_map, legend_for
 from neuroserve_server.segment.outline import Outline
 
 
@@ -22,6 +26,7 @@ class OutputKind(StrEnum):
     REPORT = "report"
     DICOM_SEG = "dicom_seg"
     DICOM_SR = "dicom_sr"
+    MEMBERSHIPS = "memberships"
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,19 @@ def write_outputs(
         if kind is OutputKind.REPORT:
             yield Output(kind, "report.html", report_html(findings))
             continue
-        for number, outline in enumerate(findings.outlines, 1):
-            tag = f"-{number}" if len(findings.outlines) > 1 else ""
+        outlines = [findings.main_outline] if findings.study.over_time else findings.outlines
+        for number, outline in enumerate(outlines, 1):
+            tag = f"-{number}" if len(outlines) > 1 else ""
             if kind is OutputKind.OVERLAY:
                 yield Output(kind, f"overlay{tag}.png", overlay_png(findings, outline))
+            elif kind is OutputKind.MEMBERSHIPS:
+                yield Output(kind, f"memberships{tag}.nii.gz", _memberships_file(outline))
             elif kind is OutputKind.MASK_ARRAY:
-                mask = outline.mask[0] if len(outline.mask) == 1 else outline.mask
+                mask = _label_map(findings, outline)
+                mask = mask[0] if len(mask) == 1 else mask
                 yield Output(kind, f"mask{tag}.raw", mask.tobytes(), mask.shape)
             else:
-                suffix, content = _mask_file(outline)
+                suffix, content = _mask_file(_label_map(findings, outline), outline)
                 yield Output(kind, f"mask{tag}{suffix}", content)
 
 
@@ -77,9 +86,29 @@ def report_output(content: bytes) -> Output:
     return Output(OutputKind.DICOM_SR, "sr.dcm", content)
 
 
-def _mask_file(outline: Outline) -> tuple[str, bytes]:
+def _label_map(findings: Findings, outline: Outline) -> NDArray[np.uint8]:
+    if findings.study.over_time:
+        return np.stack([one.mask for one in findings.outlines])
+    return label_map(outline)
+
+
+def _mask_file(mask: NDArray[np.uint8], outline: Outline) -> tuple[str, bytes]:
+    geometry, header = _grid(outline)
+    if header is None and len(mask) == 1 and not geometry.has_orientation:
+        return ".png", palette_png(mask[0], legend_for(outline))
+    return ".nii.gz", write_mask(mask, geometry, header)
+
+
+def _memberships_file(outline: Outline) -> bytes:
+    assert outline.memberships is not None
+    grid = outline.scan.grid
+    shares = np.zeros((len(outline.memberships), *grid.source_shape), np.uint8)
+    for whole, head in zip(shares, outline.memberships, strict=True):
+        grid.crop(whole)[...] = head
+    return write_mask(shares, *_grid(outline), of_shares=True)
+
+
+def _grid(outline: Outline) -> tuple[Geometry, nib.Nifti1Header | None]:
     series = outline.scan.reference.series
     header = series.source if isinstance(series.source, nib.Nifti1Header) else None
-    if header is None and len(outline.mask) == 1 and not series.volume.geometry.has_orientation:
-        return ".png", palette_png(outline.mask[0])
-    return ".nii.gz", write_mask(outline.mask, series.volume.geometry, header)
+    return series.volume.geometry, header

@@ -12,6 +12,14 @@ class MaskValue(IntEnum):
     UNDIVIDED = 5
 
 
+class Tissue(IntEnum):
+    """The values of a tissue map, in which a tumor is MaskValue.UNDIVIDED."""
+
+    CSF = 1
+    GRAY_MATTER = 2
+    WHITE_MATTER = 3
+
+
 class Region(StrEnum):
     """Each lies inside the one before. The order is that of the network's output channels."""
 

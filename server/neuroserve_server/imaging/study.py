@@ -51,3 +51,4 @@ class Study:
     series: tuple[Series, ...]
     warnings: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    over_time: bool = False  # the series are the time points of one 4D scan, in order

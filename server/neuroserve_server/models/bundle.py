@@ -16,6 +16,7 @@ from neuroserve_server.models.manifest import (
     MANIFEST_FILE,
     NEIGHBORS_FILE,
     NETWORK_FILE,
+    REGIONS_FILE,
     STACK_FILE,
     AnyManifest,
     ClassicalManifest,
@@ -42,6 +43,7 @@ class Bundle:
     stack: Session
     neighbors: Session
     grade: Session | None
+    regions: Session | None  # picks the tumor among the regions of fcm and kmeans
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ def load_bundle(folder: Path) -> AnyBundle:
         stack=Session(verified(STACK_FILE)),
         neighbors=Session(verified(NEIGHBORS_FILE)),
         grade=Session(verified(GRADE_FILE)) if GRADE_FILE in manifest.sha256 else None,
+        regions=Session(verified(REGIONS_FILE)) if REGIONS_FILE in manifest.sha256 else None,
     )
 
 

@@ -15,6 +15,7 @@ STACK_FILE = "stack.onnx"
 NEIGHBORS_FILE = "neighbors.onnx"
 GRADE_FILE = "grade.onnx"
 CLASSIFIER_FILE = "classifier.onnx"
+REGIONS_FILE = "regions.onnx"
 CNN_MEMBER = "cnn"  # votes from inside the network; each other member has a file, NAME.onnx
 
 

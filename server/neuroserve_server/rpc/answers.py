@@ -3,11 +3,11 @@
 from dataclasses import asdict
 
 from neuroserve.v1 import findings_pb2, records_pb2, service_pb2
-from neuroserve_server.analysis import METHODS
 from neuroserve_server.classify.classical import Opinion
 from neuroserve_server.classify.records import RECORD_FORMATS, Assessments
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.reading import FORMATS
+from neuroserve_server.methods import methods_of
 from neuroserve_server.models.bundle import AnyBundle, Bundle, RecordsBundle
 from neuroserve_server.rpc import converters
 from neuroserve_server.trace import Trace
@@ -51,7 +51,7 @@ def model(bundle: AnyBundle) -> service_pb2.Model:
         version=bundle.version,
         labels=bundle.manifest.labels,
         inputs=RECORD_FORMATS if features else FORMATS,
-        methods=METHODS if isinstance(bundle, Bundle) else (),
+        methods=methods_of(bundle) if isinstance(bundle, Bundle) else (),
         quality=[service_pb2.Score(**score.model_dump()) for score in bundle.manifest.quality],
         columns=[
             records_pb2.Column(name=feature.name, kind=feature.kind, categories=feature.shares)

@@ -47,7 +47,13 @@ def options_of(message: service_pb2.Options) -> Options:
     series = tuple((choice.series, _sequence(choice.sequence)) for choice in message.series)
     earlier = _report(message.predecessor) if message.HasField("predecessor") else None
     return Options(
-        message.model, message.thorough, message.method, outputs, series=series, predecessor=earlier
+        message.model,
+        message.thorough,
+        message.method,
+        outputs,
+        series=series,
+        predecessor=earlier,
+        seeds=tuple(tuple(seed.index) for seed in message.seeds),
     )
 
 
@@ -105,7 +111,16 @@ def call_info(findings: Findings | Opinion | Assessments, trace: Trace) -> trans
     )
 
 
-def measurements(measured: Measurements) -> findings_pb2.Measurements:
+def measurements(findings: Findings) -> findings_pb2.Measurements:
+    message = _measurements(findings.measurements)
+    message.volumes_ml.update({t.name.lower(): ml for t, ml in findings.tissue_volumes_ml.items()})
+    message.voxels.update({t.name.lower(): count for t, count in findings.tissue_voxels.items()})
+    message.histograms.extend(findings_pb2.Histogram(**vars(one)) for one in findings.histograms)
+    message.time_points.extend(map(_measurements, findings.time_points))
+    return message
+
+
+def _measurements(measured: Measurements) -> findings_pb2.Measurements:
     return findings_pb2.Measurements(
         volumes_ml={region.value: ml for region, ml in measured.volumes_ml.items()},
         voxels={region.value: count for region, count in measured.voxels.items()},

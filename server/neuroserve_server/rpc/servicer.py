@@ -158,11 +158,11 @@ class Servicer(NeuroserveServiceServicer):
         self, case: Case[Options], trace: Trace
     ) -> tuple[pb.SegmentResponse, list[Output]]:
         with self._turn(case, trace):
-            findings = self._engine.analyze(case.inputs, case.options, trace)
+            findings = self._engine.segment(case.inputs, case.options, trace)
             default = OutputKind.MASK_ARRAY if case.inputs[0].array else OutputKind.MASK
             kinds = case.options.outputs or [default]
             outputs = list(write_outputs(findings, kinds, case.options.provenance))
-            measurements = converters.measurements(findings.measurements)
+            measurements = converters.measurements(findings)
         answer = pb.SegmentResponse(
             classification=converters.classification(findings),
             measurements=measurements,

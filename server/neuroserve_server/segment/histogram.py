@@ -1,32 +1,33 @@
 """Voxels as a joint histogram, whose few cells are clustered in place of the many voxels."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from neuroserve_server.segment.centers import Rows
+
 _BINS = {1: 1024, 2: 64, 3: 24, 4: 16}  # along each channel, by the number of channels
 
 
-@dataclass(frozen=True)
-class Histogram:
-    rows: NDArray[np.float64]  # occupied cell, channel: the mean of the cell's voxels
-    counts: NDArray[np.float64]
-    cell_of_voxel: NDArray[np.intp]
+def histogram_cells(channels: NDArray[Any]) -> tuple[Rows, Rows]:
+    """The mean and the count of each occupied cell, for one to four channels of voxels."""
+    bins = _BINS[len(channels)]
+    codes = np.zeros(channels.shape[1], np.intp)
+    for values in channels:
+        low, high = float(values.min()), float(values.max())
+        scale = np.float32((bins - 1) / (high - low or 1))
+        codes *= bins
+        codes += ((values - np.float32(low)) * scale + np.float32(0.5)).astype(np.intp)
+    counts = np.bincount(codes)
+    occupied = counts > 0
+    sums = np.array([np.bincount(codes, values)[occupied] for values in channels])
+    return (sums / counts[occupied]).T, counts[occupied].astype(np.float64)
 
-    @classmethod
-    def of(cls, channels: NDArray[Any]) -> Self:
-        """`channels` is (channel, voxel), with one to four channels."""
-        bins = _BINS[len(channels)]
-        codes = np.zeros(channels.shape[1], np.intp)
-        for values in channels:
-            low, high = float(values.min()), float(values.max())
-            scale = np.float32((bins - 1) / (high - low or 1))
-            codes *= bins
-            codes += ((values - np.float32(low)) * scale + np.float32(0.5)).astype(np.intp)
-        counts = np.bincount(codes)
-        occupied = counts > 0
-        sums = np.array([np.bincount(codes, values)[occupied] for values in channels])
-        weights = counts[occupied].astype(np.float64)
-        return cls((sums / weights).T, weights, (np.cumsum(occupied) - 1)[codes])
+
+def squared_distances_of_voxels(channels: NDArray[Any], centers: Rows) -> NDArray[np.float32]:
+    """By center, then by voxel."""
+    squares = np.zeros((len(centers), channels.shape[1]), np.float32)
+    for values, levels in zip(channels, centers.T, strict=True):
+        squares += np.square(values.astype(np.float32) - levels.astype(np.float32)[:, None])
+    return squares

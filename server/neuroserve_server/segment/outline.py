@@ -27,6 +27,8 @@ class Outline:
     brain: NDArray[np.bool_]
     shown: tuple[Region, ...]  # the regions that the scan's sequences can show
     has_doubtful_spots: bool  # ones that were too small or faint to keep
+    tissues: NDArray[np.uint8] | None = None  # Tissue values, on the grid of `mask`
+    memberships: NDArray[np.uint8] | None = None  # cluster, then the head's box; 255 is 1
 
     @cached_property
     def marked(self) -> NDArray[np.bool_]:

@@ -3,7 +3,7 @@
 from pydicom.sr.coding import Code
 
 from neuroserve_server.imaging.measurements import Side
-from neuroserve_server.imaging.regions import MaskValue, Region
+from neuroserve_server.imaging.regions import MaskValue, Region, Tissue
 
 PRIVATE_SCHEME = "99NEUROSERVE"
 _LONGEST_MEANING = 64
@@ -30,6 +30,7 @@ NEOPLASM = Code("108369006", "SCT", "Neoplasm")
 ONCOLOGY_REPORT = Code("126001", "DCM", "Oncology Measurement Report")
 PERPENDICULAR_AXIS = Code("131189007", "SCT", "Perpendicular Axis")
 PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
+TISSUE = Code("85756007", "SCT", "Tissue")
 VOLUME = Code("118565006", "SCT", "Volume")
 
 MILLILITER = Code("mL", "UCUM", "mL")
@@ -54,6 +55,11 @@ TISSUES = {
     MaskValue.EDEMA: Code("79654002", "SCT", "Edema"),
     MaskValue.ENHANCING: Code("C113842", "NCIt", "Enhancing Lesion"),
     MaskValue.UNDIVIDED: NEOPLASM,
+}
+NORMAL_TISSUES = {
+    Tissue.CSF: Code("65216001", "SCT", "Cerebrospinal Fluid"),
+    Tissue.GRAY_MATTER: Code("389081007", "SCT", "Gray Matter"),
+    Tissue.WHITE_MATTER: Code("389080008", "SCT", "White Matter"),
 }
 REGION_VOLUMES = {
     Region.WHOLE: private("Whole tumor volume"),

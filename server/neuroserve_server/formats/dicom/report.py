@@ -151,7 +151,7 @@ def _segment_group(seg: Segmentation, segment: Segment) -> SegmentGroup:
         referenced_segment=sr.ReferencedSegment(
             uid.SegmentationStorage, seg.uid, segment.number, source_series=source
         ),
-        finding_type=codes.TISSUES[segment.value],
+        finding_type=segment.code,
         algorithm_id=_algorithm(seg.origin),
         finding_sites=_sites(None),
         measurements=[_number(codes.VOLUME, volume, codes.MILLILITER)] if volume else None,

@@ -16,6 +16,7 @@ from neuroserve_server.formats.dicom.protocols import why_not_brain_mr
 from neuroserve_server.formats.dicom.report import Summary, write_report
 from neuroserve_server.formats.dicom.segmentation import plan, write_segmentation
 from neuroserve_server.formats.dicom.stacks import Stack
+from neuroserve_server.imaging.regions import Tissue
 from neuroserve_server.imaging.study import Series
 from neuroserve_server.limits import Limits
 from neuroserve_server.models.bundle import Bundle
@@ -44,9 +45,17 @@ class Results:
             if self._summary.presence != codes.NOT_ATTEMPTED
         ]
         self._segs = [seg for seg in plans if seg]
+        plans = [
+            plan(self._origin, _stack(outline.scan.reference.series), outline.tissues, Tissue)
+            for outline in outlines
+            if outline.tissues is not None and self._summary.presence != codes.NOT_ATTEMPTED
+        ]
+        self._tissue_segs = [seg for seg in plans if seg]
 
     def segmentations(self) -> Iterator[bytes]:
-        """One for each outline that marks something."""
+        """One for each outline that marks something, after one for each tissue map."""
+        for seg in self._tissue_segs:
+            yield write_segmentation(seg, "AI: tissues")
         for seg in self._segs:
             yield write_segmentation(seg, self._summary.title)
 
@@ -55,9 +64,8 @@ class Results:
         stacks = [_stack(series) for series in self._findings.study.series if series.name in used]
         sources = (frame.instance for stack in stacks for frame in stack.frames.values())
         measured = self._findings.measurements if self._segs else None
-        return write_report(
-            self._origin, self._summary, sources, self._predecessor, self._segs, measured
-        )
+        segs = self._segs + self._tissue_segs
+        return write_report(self._origin, self._summary, sources, self._predecessor, segs, measured)
 
 
 def report_not_analyzed(

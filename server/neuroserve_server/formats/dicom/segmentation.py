@@ -6,6 +6,7 @@ import highdicom as hd
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.sr.coding import Code
 from pydicom.valuerep import format_number_as_ds
 
 from neuroserve_server.formats.dicom import codes
@@ -13,8 +14,8 @@ from neuroserve_server.formats.dicom.frames import Frame
 from neuroserve_server.formats.dicom.instances import number, sop_class, text
 from neuroserve_server.formats.dicom.origin import Origin, frame_of_reference, references
 from neuroserve_server.formats.dicom.stacks import Stack
-from neuroserve_server.formats.drawing import LEGEND
-from neuroserve_server.imaging.regions import MaskValue
+from neuroserve_server.imaging.regions import MaskValue, Tissue
+from neuroserve_server.segment.legend import LEGEND, TISSUE_LEGEND, Legend
 
 _SERIES_NUMBER = 9001
 
@@ -22,13 +23,24 @@ _SERIES_NUMBER = 9001
 @dataclass(frozen=True)
 class Segment:
     number: int
-    value: MaskValue
+    value: MaskValue | Tissue
     tracking_uid: str
     volume_ml: float | None
 
     @property
     def label(self) -> str:
-        return LEGEND[self.value][0].capitalize()
+        name = self.legend[self.value][0]
+        return name[0].upper() + name[1:]
+
+    @property
+    def legend(self) -> Legend:
+        return TISSUE_LEGEND if isinstance(self.value, Tissue) else LEGEND
+
+    @property
+    def code(self) -> Code:
+        if isinstance(self.value, Tissue):
+            return codes.NORMAL_TISSUES[self.value]
+        return codes.TISSUES[self.value]
 
 
 @dataclass(frozen=True)
@@ -44,21 +56,27 @@ class Segmentation:
     planes: NDArray[np.uint8]  # segment numbers, in those slices
 
 
-def plan(origin: Origin, stack: Stack, mask: NDArray[np.uint8]) -> Segmentation | None:
+def plan(
+    origin: Origin,
+    stack: Stack,
+    mask: NDArray[np.uint8],
+    kind: type[MaskValue | Tissue] = MaskValue,
+) -> Segmentation | None:
     """None if nothing is marked."""
     slices = [k for _, k in stack.frames if mask[k].any()]
     if not slices:
         return None
     planes, counts = mask[slices], np.bincount(mask[mask != 0])
-    values = [value for value in MaskValue if (planes == value).any()]
+    values = [value for value in kind if (planes == value).any()]
     numbers = np.zeros(256, np.uint8)
     numbers[values] = range(1, len(values) + 1)
     voxel_ml = stack.geometry.voxel_mm3 / 1000 if len(mask) > 1 else None
+    name = stack.name if kind is MaskValue else f"{stack.name}, tissues"
     segments = [
-        Segment(n, value, origin.uid(stack.name, int(value)), voxel_ml and counts[value] * voxel_ml)
+        Segment(n, value, origin.uid(name, int(value)), voxel_ml and counts[value] * voxel_ml)
         for n, value in enumerate(values, 1)
     ]
-    uids = (origin.uid(stack.name, role) for role in ("SEG", "SEG series"))
+    uids = (origin.uid(name, role) for role in ("SEG", "SEG series"))
     return Segmentation(origin, stack, next(uids), next(uids), segments, slices, numbers[planes])
 
 
@@ -71,7 +89,7 @@ def write_segmentation(seg: Segmentation, description: str) -> bytes:
         segment_descriptions=[_describe(segment, seg.origin) for segment in seg.segments],
         series_instance_uid=seg.series_uid,
         sop_instance_uid=seg.uid,
-        content_label="TUMOR",
+        content_label="TISSUES" if isinstance(seg.segments[0].value, Tissue) else "TUMOR",
         content_description="For research use only",
         **seg.origin.arguments(_SERIES_NUMBER, description),
     )
@@ -86,8 +104,10 @@ def _describe(segment: Segment, origin: Origin) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
         segment_number=segment.number,
         segment_label=segment.label,
-        segmented_property_category=codes.ABNORMAL_STRUCTURE,
-        segmented_property_type=codes.TISSUES[segment.value],
+        segmented_property_category=codes.TISSUE
+        if isinstance(segment.value, Tissue)
+        else codes.ABNORMAL_STRUCTURE,
+        segmented_property_type=segment.code,
         algorithm_type="AUTOMATIC",
         algorithm_identification=hd.AlgorithmIdentificationSequence(
             origin.algorithm, codes.ARTIFICIAL_INTELLIGENCE, origin.algorithm_version
@@ -95,7 +115,7 @@ def _describe(segment: Segment, origin: Origin) -> hd.seg.SegmentDescription:
         tracking_id=segment.label,
         tracking_uid=segment.tracking_uid,
         anatomic_regions=[codes.BRAIN],
-        display_color=hd.color.CIELabColor.from_rgb(*LEGEND[segment.value][1]),
+        display_color=hd.color.CIELabColor.from_rgb(*segment.legend[segment.value][1]),
     )
 
 

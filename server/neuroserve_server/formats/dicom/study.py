@@ -58,12 +58,13 @@ def read_dicom_study(
     limits: Limits,
     decoders: DecoderPool,
     fault_in: Callable[[Volume], str | None],
+    over_time: bool = False,
 ) -> Study:
     """A sequence given with any file holds for that file's whole series."""
     images, left_out = read_images([content for content, _ in files], limits)
     groups = by_series(images)
     chosen = _chosen(groups, [sequence for _, sequence in files], choices)
-    candidates = []
+    usable = {}
     for name, images in groups.items():
         reason = protocols.why_not_brain_mr(images[0])
         if name not in chosen:
@@ -73,9 +74,14 @@ def read_dicom_study(
         if reason:
             left_out.append(LeftOut(name, reason))
         else:
-            candidates += _candidates(name, images, chosen.get(name), left_out)
+            usable[name] = stacks_of(name, images, left_out)
+    shapes = [stack.shape for stacks in usable.values() for stack in stacks]
+    over_time = over_time and len(shapes) == 1 and shapes[0][0] > 1
+    candidates = []
+    for name, stacks in usable.items():
+        candidates += _candidates(name, stacks, chosen.get(name), left_out, over_time)
     budget, series, warnings = VoxelBudget(limits), [], []
-    for candidate in _best(candidates, left_out):
+    for candidate in candidates if over_time else _best(candidates, left_out):
         found, stack = _series(candidate, budget, decoders), candidate.stack
         if fault := fault_in(found.volume):
             left_out.append(LeftOut(stack.name, fault))
@@ -88,7 +94,7 @@ def read_dicom_study(
             )
     if not series:
         raise refusal(left_out, CURE)
-    return Study(tuple(series), tuple(warnings), tuple(left_out))
+    return Study(tuple(series), tuple(warnings), tuple(left_out), over_time)
 
 
 def _chosen(
@@ -116,9 +122,8 @@ def _chosen(
 
 
 def _candidates(
-    name: str, images: list[Instance], chosen: Sequence | None, left_out: list[LeftOut]
+    name: str, stacks: list[Stack], chosen: Sequence | None, left_out: list[LeftOut], in_time: bool
 ) -> list[_Candidate]:
-    stacks = stacks_of(name, images, left_out)
     planes = {int(np.abs(stack.first.normal).argmax()) for stack in stacks}
     is_sparse = all(stack.shape[1] <= _MOST_LOCALIZER_SLICES for stack in stacks)
     if len(planes) == 3 and is_sparse and not chosen:
@@ -127,7 +132,7 @@ def _candidates(
     candidates = []
     for stack in stacks:
         sequences = (chosen,) if chosen else protocols.possible_sequences(stack.first)
-        if stack.shape[0] > _MOST_TIME_POINTS:
+        if stack.shape[0] > _MOST_TIME_POINTS and not in_time:
             left_out.append(LeftOut(stack.name, f"is a 4D scan of {stack.shape[0]} time points"))
         elif not (chosen or stack.first.is_magnitude):
             left_out.append(LeftOut(stack.name, "is not a magnitude image"))
