@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from neuroserve.dicom_files import Entry, is_dicom_file, study_uid
+from neuroserve.dicom_files import Entry, is_dicom_file, is_disc_index, study_uid
 from neuroserve.errors import CaseError
 from neuroserve.names import is_nifti_name, parse_nifti_name
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
 _UNSUPPORTED_SUFFIXES = (".bmp", ".gif", ".webp", ".heic", ".avif")  # refused, not passed over
-_MEDIA_INDEX = "DICOMDIR"
 RESULTS_MARKER = ".neuroserve-results"  # keeps a later batch out of a folder of results
 
 
@@ -40,7 +39,7 @@ def find_cases(path: str) -> list[Case]:
         Path(path).stat()
         if not path:
             raise CaseError("The path is empty.")
-        top = Path(path).parent if Path(path).name == _MEDIA_INDEX else Path(path)
+        top = Path(path).parent if is_disc_index(Path(path)) else Path(path)
         if not _is_container(top):
             return [Case(path, (top,), is_dicom_file(top))]
         inside = path if top == Path(path) else str(top)
@@ -89,14 +88,14 @@ def _cases_in(folder: Entry, path: str, above: frozenset[Path]) -> Iterator[Case
                 patients[name.rest if name.sequence else entry.name].append(entry)
         elif entry.name.lower().endswith((*PICTURE_SUFFIXES, *_UNSUPPORTED_SUFFIXES, ".zip")):
             cases.append(Case(inner, (entry,)))
-        elif entry.name != _MEDIA_INDEX and is_dicom_file(entry):
+        elif not is_disc_index(entry) and is_dicom_file(entry):
             instances.append(entry)
     for files in patients.values():
         own_folder = len(patients) == 1 and len(files) > 1
         cases.append(Case(path if own_folder else str(Path(path, files[0].name)), tuple(files)))
     if instances:
         cases.append(Case(path, tuple(instances), is_dicom=True))
-    if any(entry.name == _MEDIA_INDEX for entry in entries):  # a disc's pictures are its viewer's
+    if any(map(is_disc_index, entries)):  # a disc's pictures are its viewer's
         cases = [case for case in cases if case.is_dicom]
     yield from sorted(cases, key=lambda case: case.path)
 

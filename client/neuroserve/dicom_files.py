@@ -10,6 +10,12 @@ Entry = Path | zipfile.Path
 
 _START = re.compile(rb"(?s).{128}DICM|[\x02\x08]\0.\0")
 _STUDY_UID = 0x0020000D
+# Linux shows a disc's names in lower case, and Philips puts a DIRFILE in each folder.
+_DISC_INDEX = re.compile(r"dicomdir(\.dcm|\.?;1)?|dirfile", re.IGNORECASE)
+
+
+def is_disc_index(file: Entry) -> bool:
+    return bool(_DISC_INDEX.fullmatch(file.name)) and file.is_file()
 
 
 def is_dicom_file(file: Entry) -> bool:

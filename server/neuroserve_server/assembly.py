@@ -14,6 +14,8 @@ from neuroserve_server.limits import spend_on_grids
 from neuroserve_server.models.reader import SliceReader
 
 _LEAST_GUESS = 0.05  # for a sequence that a series takes because its likeliest is taken
+_LEAST_GUESS_IN_AN_EXAM = 0.25  # where sequences are often repeated, so that one is no hint
+_LIKELY_GUESS = 0.7
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,13 @@ def _name(
         for number, item in unnamed.items()
         for sequence, probability in _guess(item, reader).items()
     ]
-    guessed = {}
-    for probability, number, sequence in sorted(guesses, reverse=True):
-        if number in unnamed and sequence not in chosen and probability >= _LEAST_GUESS:
+    guesses.sort(reverse=True)
+    least, guessed = _LEAST_GUESS, {}
+    if prepared[0].series.uid:  # a DICOM study lists its best series first
+        least = _LEAST_GUESS_IN_AN_EXAM
+        guesses.sort(key=lambda guess: guess[1] if guess[0] >= _LIKELY_GUESS else len(prepared))
+    for probability, number, sequence in guesses:
+        if number in unnamed and sequence not in chosen and probability >= least:
             chosen[sequence], guessed[sequence] = unnamed.pop(number), probability
     dropped.extend(
         LeftOut(item.series.name, "looks like a sequence that the case already has")

@@ -52,12 +52,71 @@ def reasons(study):
         ("t2_tirm_tra_dark-fluid", {}, "flair"),
         ("AX", {"RepetitionTime": 9000, "EchoTime": 120, "InversionTime": 2500}, "flair"),
         ("AX", {"RepetitionTime": 4000, "EchoTime": 100}, "t2"),
+        ("AX", {"RepetitionTime": 9000, "EchoTime": 120}, "t2 flair"),
+        ("AX T2", {"RepetitionTime": 9000, "EchoTime": 120}, "t2"),
+        ("CUBE", {"RepetitionTime": 5000, "EchoTime": 130, "InversionTime": 1420}, "flair"),
+        ("T1wCE", {}, "t1c"),
+        ("AXT1POST", {}, "t1c"),
+        ("3DT1", {}, "t1 t1c"),
+        ("3DFLAIR", {}, "flair"),
+        ("eT2W_TSE", {}, "t2"),
+        ("T1 3D con contraste", {}, "t1c"),
+        ("T1 sin contraste", {}, "t1"),
+        ("T1 non-CE", {}, "t1"),
+        ("T1 precontrast", {}, "t1"),
+        ("T1 w/wo contrast", {}, "t1 t1c"),
+        ("T1 pre and post", {}, "t1 t1c"),
+        ("pre-surgical T1 +C", {}, "t1c"),
+        ("T1 post fossa", {}, "t1 t1c"),
+        ("Brain T2", {"BodyPartExamined": "CSPINE"}, "t2"),
         ("", {}, "t1 t1c t2 flair"),
     ],
 )
 def test_headers_narrow_the_sequence_down(read, title, tags, possible):
     (found,) = read(series(VOXELS, title=title, **tags)).series
     assert found.possible_sequences == tuple(possible.split())
+
+
+@pytest.mark.parametrize(
+    ("title", "tags", "cause"),
+    [
+        ("Ax FIESTA", {"RepetitionTime": 5, "EchoTime": 2, "ScanningSequence": "GR"}, "steady"),
+        ("T2W_FFE", {"RepetitionTime": 600, "EchoTime": 14, "ScanningSequence": "GR"}, "another"),
+        ("AX", {"RepetitionTime": 28, "EchoTime": 20, "EchoPulseSequence": "GRADIENT"}, "another"),
+        ("AX", {"EchoPlanarPulseSequence": "YES"}, "echo-planar"),
+        ("PD/T2", {"RepetitionTime": 3000, "EchoTime": 34}, "another sequence"),
+        ("t1_mp2rage_INV1", {}, "inversion"),
+        ("t1_dixon", {"ImageType": ["DERIVED", "PRIMARY", "DIXON", "FAT"]}, "Dixon"),
+        ("MASK_Tumor", {}, "a map"),
+    ],
+)
+def test_a_sequence_that_the_model_does_not_know_is_not_taken_for_one(read, title, tags, cause):
+    with pytest.raises(InputError, match=cause):
+        read(series(VOXELS, title=title, **tags))
+
+
+def test_only_a_choice_of_the_series_overrules_a_wrong_body_part(read, decoders):
+    instances = series(VOXELS, BodyPartExamined="ABDOMEN")
+    with pytest.raises(InputError, match="its header says abdomen"):
+        read_study([Input(file, Sequence.T1C) for file in encoded(instances)], Limits(), decoders)
+    assert used(read(instances, choices=(("1", Sequence.T1C),))) == {"Series 1": "t1c"}
+
+
+def test_of_thick_slices_the_axial_ones_are_used(read):
+    coronal = series(VOXELS, AXIAL[[0, 2, 1, 3]], number=2)
+    assert used(read(series(VOXELS) + coronal)) == {"Series 1": "t1c"}
+
+
+def test_packages_whose_echo_times_barely_differ_form_one_volume(read):
+    instances = series(VOXELS, title="T2", EchoTime=102.3)
+    for instance in instances[::2]:
+        instance.EchoTime = 102.7
+    np.testing.assert_array_equal(read(instances).series[0].volume.voxels, VOXELS)
+
+
+def test_a_name_written_another_way_is_the_same_patient(read):
+    other = series(VOXELS, number=2, title="T2", PatientName="SIMULATED, HEAD")
+    assert len(read(series(VOXELS) + other).series) == 2
 
 
 def test_a_whole_exam_yields_the_best_of_each_sequence_and_a_reason_for_the_rest(read):
@@ -188,6 +247,13 @@ def test_pixels_name_the_series_that_headers_do_not(client, study):
     assert all(s.HasField("guess_probability") for s in found)
 
 
+def test_of_two_unnamed_series_that_look_alike_the_finer_is_used(client, study):
+    fine, thick = (head(study, "t2", number=number, title="") for number in (1, 2))
+    for exam in (fine + thick[::3], fine[::3] + thick):
+        (found,) = client.classify(encoded(exam)).classification.series
+        assert sum(one.SeriesInstanceUID == found.series_instance_uid for one in exam) == len(fine)
+
+
 def test_a_study_in_many_folders_is_one_case_and_two_studies_are_two(tmp_path):
     for patient, study in (("a", "2.25.1"), ("b", "2.25.2")):
         for number in (1, 2):
@@ -203,10 +269,11 @@ def test_a_study_in_many_folders_is_one_case_and_two_studies_are_two(tmp_path):
         assert cases == {"/a": 15, "/b": 14, "/c.jpg": 1}
 
 
-def test_a_disc_is_one_case_without_its_viewers_pictures(tmp_path):
+@pytest.mark.parametrize("index", ["DICOMDIR", "dicomdir"])
+def test_a_disc_is_one_case_without_its_viewers_pictures(tmp_path, index):
     save(series(VOXELS), tmp_path / "DICOM/0001")
-    for name in ("DICOMDIR", "logo.png"):
-        (tmp_path / name).write_bytes(b"x")
-    for path in (tmp_path, tmp_path / "DICOMDIR"):
+    for name in (index, "DICOM/DIRFILE", "logo.png"):
+        (tmp_path / name).write_bytes(bytes(128) + b"DICM")
+    for path in (tmp_path, tmp_path / index):
         (case,) = find_cases(str(path))
         assert (case.path, len(case.files)) == (str(path), 7)

@@ -26,8 +26,11 @@ _GROUPS = (
     "MRImageFrameTypeSequence",
     "MRTimingAndRelatedParametersSequence",
     "MRModifierSequence",
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
 )
 _NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY"}
+_DIXON_REMAINDERS = {"F", "FAT", "OP", "OPP_PHASE", "OUT_PHASE", "OUT_OF_PHASE"}
 
 
 class UnusableError(InputError):
@@ -65,6 +68,10 @@ class Frame:
     @property
     def is_magnitude(self) -> bool:
         return _NOT_MAGNITUDE.isdisjoint(self.image_type[2:])
+
+    @property
+    def is_dixon_remainder(self) -> bool:
+        return not _DIXON_REMAINDERS.isdisjoint(self.image_type[2:])
 
 
 def frames_of(instance: Instance) -> list[Frame]:

@@ -126,7 +126,9 @@ def check_one_study(images: Iterable[Instance]) -> None:
     for image in images:
         for keyword in ("PatientID", "PatientName", "StudyInstanceUID"):
             with parsing(image.number):
-                value = text(image.dataset, keyword).rstrip("^= ").casefold()
+                value = text(image.dataset, keyword).casefold()
+            if keyword == "PatientName":  # a workstation may write "Doe, Jane" for "DOE^JANE^^"
+                value = "".join(filter(str.isalnum, value))
             if value and first.setdefault(keyword, (value, image.number))[0] != value:
                 two = "studies" if keyword == "StudyInstanceUID" else "patients"
                 raise InputError(

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isclose
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from neuroserve_server.imaging.volume import Geometry
 
 _SAME_PLACE_MM = 0.05
 _SAME_PLANE = 0.002  # in each direction cosine, and in each pixel spacing in mm
+_SAME_ECHO_SHARE = 0.02  # the packages of one fast spin echo can differ that little
 _OFF_GRID_SHARE = 0.15  # of the distance between slices
 _LEAST_PRESENT_SHARE = 0.5
 _MOST_PLANES = 64
@@ -55,8 +57,8 @@ def stacks_of(name: str, series: list[Instance], left_out: list[LeftOut]) -> lis
             faults[str(error)].append(f"File {instance.number}")
     for fault, files in faults.items():
         left_out.extend(LeftOut(which, fault) for which in (files if frames else [name]))
-    frames.sort(key=lambda frame: (frame.echo_ms or 0, frame.instance_number))
-    groups = _alike(frames)
+    frames.sort(key=lambda frame: frame.instance_number)
+    groups = sorted(_alike(frames), key=lambda group: group[0].echo_ms or 0)
     if len(groups) > _MOST_PLANES:
         left_out.append(LeftOut(name, "has images in too many planes to form a volume"))
         return []
@@ -86,7 +88,9 @@ def _alike(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _are_alike(one: Frame, other: Frame) -> bool:
-    kinds = [(f.shape, f.echo_ms, f.inversion_ms, f.image_type) for f in (one, other)]
+    if not isclose(one.echo_ms or 0, other.echo_ms or 0, rel_tol=_SAME_ECHO_SHARE):
+        return False
+    kinds = [(f.shape, f.inversion_ms, f.image_type) for f in (one, other)]
     planes = (f.orientation + f.pixel_spacing_mm for f in (one, other))
     return kinds[0] == kinds[1] and all(
         abs(a - b) <= _SAME_PLANE for a, b in zip(*planes, strict=True)

@@ -27,6 +27,7 @@ _MOST_TIME_POINTS = 4
 _MOST_GUESSED = 6  # series that are decoded only to see what they are
 _WHOLE_BRAIN_MM = 120
 _MOST_LOCALIZER_SLICES = 15
+_THIN_SLICE_MM = 2.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,10 @@ class _Candidate:
 
     @property
     def merit(self) -> tuple[float, ...]:
-        """The caller's word, then coverage, an original, no gaps, fine voxels, and the latest."""
+        """The caller's word, then coverage, an original, no gaps, fine voxels, and the latest.
+
+        Of thick slices, axial ones come first: the model has seen most of those.
+        """
         stack, spacing = self.stack, self.stack.geometry.spacing_mm
         return (
             self.is_chosen,
@@ -46,6 +50,7 @@ class _Candidate:
             min(len(stack.frames) * spacing[0], _WHOLE_BRAIN_MM) // 10,
             "DERIVED" not in stack.first.image_type,
             -len(stack.missing),
+            bool(spacing.max() <= _THIN_SLICE_MM or np.abs(stack.first.normal).argmax() == 2),
             -round(spacing.max(), 1),
             series_number([stack.first.instance]),
             stack.first.instance_number,
@@ -64,9 +69,11 @@ def read_dicom_study(
     images, left_out = read_images([content for content, _ in files], limits)
     groups = by_series(images)
     chosen = _chosen(groups, [sequence for _, sequence in files], choices)
+    by_choice = _chosen(groups, [None] * len(files), choices)  # these overrule a body part too
     usable = {}
     for name, images in groups.items():
-        reason = protocols.why_not_brain_mr(images[0])
+        why_not = protocols.why_not_mr if name in by_choice else protocols.why_not_brain_mr
+        reason = why_not(images[0])
         if name not in chosen:
             reason = reason or protocols.why_not_anatomical(images[0])
         elif chosen[name] is None:
@@ -136,8 +143,12 @@ def _candidates(
             left_out.append(LeftOut(stack.name, f"is a 4D scan of {stack.shape[0]} time points"))
         elif not (chosen or stack.first.is_magnitude):
             left_out.append(LeftOut(stack.name, "is not a magnitude image"))
+        elif stack.first.is_dixon_remainder and not chosen:
+            left_out.append(
+                LeftOut(stack.name, "is the fat or opposed-phase image of a Dixon scan")
+            )
         elif not sequences:
-            left_out.append(LeftOut(stack.name, "has the timing of another sequence"))
+            left_out.append(LeftOut(stack.name, "is another sequence, by its timing or its name"))
         else:
             parts = stacked(stack.name, stack.time_points(), left_out)
             candidates += [_Candidate(part, sequences, bool(chosen)) for part in parts]
@@ -145,7 +156,7 @@ def _candidates(
 
 
 def _best(candidates: list[_Candidate], left_out: list[LeftOut]) -> list[_Candidate]:
-    """The best of each sequence, and those whose pixels may yet fill a free one."""
+    """The best of each sequence, then, best first, those whose pixels may yet fill a free one."""
     ranked = sorted(candidates, key=lambda candidate: candidate.merit, reverse=True)
     has_volume = any(candidate.stack.shape[1] > 1 for candidate in ranked)
     usable = [one for one in ranked if one.stack.shape[1] > 1 or not has_volume]
@@ -165,7 +176,8 @@ def _best(candidates: list[_Candidate], left_out: list[LeftOut]) -> list[_Candid
         else:
             reason = "names no sequence, and other series serve better"
         left_out.append(LeftOut(candidate.stack.name, reason))
-    return [candidate for candidate in candidates if candidate.stack.name in kept]
+    is_sure = {one.stack.name for one in named.values()}
+    return [one for one in candidates if one.stack.name in is_sure] + unsure[:_MOST_GUESSED]
 
 
 def _series(candidate: _Candidate, budget: VoxelBudget, decoders: DecoderPool) -> Series:
