@@ -2,13 +2,14 @@
 
 import io
 import json
+import subprocess
 
 import nibabel as nib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom import uid
+from pydicom import dcmread, uid
 from scipy.spatial.transform import Rotation
 
 from neuroserve_server.errors import InputError, TooLargeError
@@ -16,6 +17,7 @@ from neuroserve_server.formats.dicom.pixels import read_voxels
 from neuroserve_server.formats.dicom.series import read_series, read_stacks
 from neuroserve_server.limits import Limits, VoxelBudget
 from tests.dicom.scanner import AXIAL, encoded, enhanced, files_in, series
+from tests.support import need_program
 
 VOXELS = np.random.default_rng(0).integers(0, 900, (7, 16, 18))
 SYNTAXES = (
@@ -154,6 +156,17 @@ def test_a_file_without_preamble_or_meta_is_read(decoders):
         instance.save_as(buffer := io.BytesIO(), implicit_vr=True)
         files.append(buffer.getvalue())
     assert_same_places(read_series(files, Limits(), decoders), VOXELS, AXIAL)
+
+
+def test_lossy_12_bit_jpeg_reads_as_in_dcmtk(decoders, tmp_path):
+    plain, lossy, restored = (tmp_path / name for name in ("plain", "lossy", "restored"))
+    plain.write_bytes(encoded(series(VOXELS))[0])
+    subprocess.run([need_program("dcmcjpeg"), "+ee", plain, lossy], check=True)
+    subprocess.run([need_program("dcmdjpeg"), lossy, restored], check=True)
+    image = dcmread(restored)
+    expected = image.pixel_array * image.get("RescaleSlope", 1) + image.get("RescaleIntercept", 0)
+    found = read_series([lossy.read_bytes()], Limits(), decoders)
+    np.testing.assert_allclose(found.voxels[0, 0], expected, atol=1)
 
 
 def test_unevenly_spaced_slices_are_refused(read):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread
+from pydicom import Dataset, dcmread, uid
 from pydicom.pixels.decoders.base import get_decoder
 
 from neuroserve_server.errors import InputError
@@ -53,6 +53,9 @@ def decode_frames(content: bytes, indices: list[int]) -> NDArray[Any]:
     """Runs native decoders, so the server calls it in a worker."""
     try:
         dataset = dcmread(io.BytesIO(content))
+        if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+            # pydicom keeps it from GDCM, which goes by the stream's own markers and decodes it.
+            dataset.file_meta.TransferSyntaxUID = uid.JPEGLossless
         claim_memory(len(indices) * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 2)
         return np.stack(_decoded(dataset, indices))
     except (RuntimeError, ValueError):
