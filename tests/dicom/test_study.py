@@ -11,6 +11,7 @@ from neuroserve import CallError
 from neuroserve.cases import find_cases
 from neuroserve.inputs import mask_array
 from neuroserve_server.errors import InputError
+from neuroserve_server.formats.dicom.series import read_series
 from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.limits import Limits
@@ -55,6 +56,7 @@ def reasons(study):
         ("AX", {"RepetitionTime": 9000, "EchoTime": 120}, "t2 flair"),
         ("AX T2", {"RepetitionTime": 9000, "EchoTime": 120}, "t2"),
         ("CUBE", {"RepetitionTime": 5000, "EchoTime": 130, "InversionTime": 1420}, "flair"),
+        ("t1_dark-fl", {"RepetitionTime": 2000, "EchoTime": 62, "InversionTime": 860}, "t1 t1c"),
         ("T1wCE", {}, "t1c"),
         ("AXT1POST", {}, "t1c"),
         ("3DT1", {}, "t1 t1c"),
@@ -112,6 +114,17 @@ def test_packages_whose_echo_times_barely_differ_form_one_volume(read):
     for instance in instances[::2]:
         instance.EchoTime = 102.7
     np.testing.assert_array_equal(read(instances).series[0].volume.voxels, VOXELS)
+
+
+@pytest.mark.parametrize("instance_uid", ["1.1", "2.25.9"])
+def test_a_reference_picture_in_a_series_does_not_speak_for_it(read, decoders, instance_uid):
+    tags = {"SOPInstanceUID": instance_uid, "ImageType": ["DERIVED", "SECONDARY", "LOCALIZER"]}
+    instances = series(VOXELS[:1], AXIAL[[2, 1, 0, 3]], **tags) + series(VOXELS)
+    study = read(instances)
+    assert list(reasons(study).values()) == ["is a localizer"]
+    np.testing.assert_array_equal(study.series[0].volume.voxels, VOXELS)
+    whole = read_series(encoded(instances), Limits(), decoders)
+    np.testing.assert_array_equal(whole.voxels, [VOXELS])
 
 
 def test_a_name_written_another_way_is_the_same_patient(read):

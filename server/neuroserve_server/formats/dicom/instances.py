@@ -143,10 +143,17 @@ def by_series(images: list[Instance]) -> dict[str, list[Instance]]:
     for image in sorted(images, key=lambda image: (image.series_uid, image.uid)):
         groups.setdefault(image.series_uid, []).append(image)
     named, taken = {}, Counter[int]()
-    for group in sorted(groups.values(), key=series_number):
+    for group in sorted(map(_typical_first, groups.values()), key=series_number):
         taken[count := series_number(group)] += 1
         named[f"Series {count}" + (f" ({taken[count]})" if taken[count] > 1 else "")] = group
     return named
+
+
+def _typical_first(series: list[Instance]) -> list[Instance]:
+    """The first speaks for the series, and a scanner may put a reference picture ahead."""
+    kinds = {image: text(image.dataset, "ImageType") for image in series}
+    counts = Counter(kinds.values())
+    return sorted(series, key=lambda image: -counts[kinds[image]])
 
 
 def series_number(series: list[Instance]) -> int:

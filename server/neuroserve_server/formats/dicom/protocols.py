@@ -181,6 +181,8 @@ def _by_timing(frame: Frame, title: str) -> tuple[Sequence, ...] | None:
     if echo >= _LEAST_T2_ECHO_MS and repetition >= _LEAST_T2_REPETITION_MS:
         if inversion >= _LEAST_FLAIR_INVERSION_MS:
             return (Sequence.FLAIR,)
+        if inversion >= _LEAST_T1_INVERSION_MS:  # a T1 FLAIR with a long echo train, perhaps
+            return None
         is_slow = repetition >= _LEAST_FLAIR_REPETITION_MS and not _T2.search(title)
         may_be_flair = not inversion and ("ir" in scanning or is_slow)
         return (Sequence.T2, Sequence.FLAIR) if may_be_flair else (Sequence.T2,)

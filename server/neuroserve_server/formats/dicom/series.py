@@ -53,7 +53,11 @@ def read_stacks(contents: list[bytes], limits: Limits) -> tuple[list[Stack], lis
         elif is_localizer(series[0]):
             left_out.append(LeftOut(name, "is a localizer"))
         else:
-            stacks += stacks_of(name, series, left_out)
+            for stack in stacks_of(name, series, left_out):
+                if is_localizer(stack.first.instance):
+                    left_out.append(LeftOut(stack.name, "is a localizer"))
+                else:
+                    stacks.append(stack)
     return stacks, left_out
 
 

@@ -139,7 +139,9 @@ def _candidates(
     candidates = []
     for stack in stacks:
         sequences = (chosen,) if chosen else protocols.possible_sequences(stack.first)
-        if stack.shape[0] > _MOST_TIME_POINTS and not in_time:
+        if not chosen and (reason := protocols.why_not_anatomical(stack.first.instance)):
+            left_out.append(LeftOut(stack.name, reason))
+        elif stack.shape[0] > _MOST_TIME_POINTS and not in_time:
             left_out.append(LeftOut(stack.name, f"is a 4D scan of {stack.shape[0]} time points"))
         elif not (chosen or stack.first.is_magnitude):
             left_out.append(LeftOut(stack.name, "is not a magnitude image"))
