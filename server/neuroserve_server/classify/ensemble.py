@@ -39,6 +39,8 @@ def vote(readings: list[Reading], bundle: Bundle) -> list[Ballot]:
 
 def pool(ballots: list[Ballot], weights: list[float]) -> Ballot:
     """One ballot for several slices of a patient."""
+    if len(ballots) == 1:
+        return ballots[0]
     votes = np.average([ballot.votes for ballot in ballots], 0, weights)
     distance = np.average([ballot.neighbor_distance for ballot in ballots], 0, weights)
     return Ballot(votes, float(distance))

@@ -29,7 +29,8 @@ class Orientation:
     @classmethod
     def of(cls, geometry: Geometry) -> Self:
         cosines = RADIOLOGICAL_AXES.T @ geometry.index_to_lps_mm[:3, :3] / geometry.spacing_mm
-        order = max(permutations(range(3)), key=lambda axes: abs(cosines[range(3), axes]).sum())
+        down, back, left = abs(cosines).tolist()
+        order = max(permutations(range(3)), key=lambda to: down[to[0]] + back[to[1]] + left[to[2]])
         return cls(order, tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0))
 
     def apply(self, array: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,8 @@
 """An image on a regular grid in patient space."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -27,22 +29,25 @@ class Geometry:
         low, high = _SPACING_RANGE_MM
         if not np.isfinite(self.index_to_lps_mm).all():
             raise InputError("Its position or voxel size is not a number. Correct the geometry.")
-        if not all(low <= spacing <= high for spacing in self.spacing_mm):
+        spacings = self.spacing_mm.tolist()
+        if not all(low <= spacing <= high for spacing in spacings):
             raise InputError(f"Its voxel size is outside {low} to {high:.0f} mm. Correct it.")
-        if self.voxel_mm3 < _SMALLEST_AXIS_SINE * self.spacing_mm.prod():
+        if self.voxel_mm3 < _SMALLEST_AXIS_SINE * math.prod(spacings):
             raise InputError("Its axes do not span three dimensions. Correct the geometry.")
 
     @classmethod
+    @lru_cache(8)
     def unoriented(cls, spacing_mm: tuple[float, float, float] | None = None) -> Self:
         matrix = np.eye(4)
         matrix[:3, :3] = RADIOLOGICAL_AXES * (spacing_mm or 1.0)
+        matrix.flags.writeable = False
         return cls(matrix, has_spacing=spacing_mm is not None, has_orientation=False)
 
-    @property
+    @cached_property
     def spacing_mm(self) -> NDArray[np.float64]:
         return np.asarray(np.linalg.norm(self.index_to_lps_mm[:3, :3], axis=0))
 
-    @property
+    @cached_property
     def voxel_mm3(self) -> float:
         return abs(float(np.linalg.det(self.index_to_lps_mm[:3, :3])))
 

@@ -19,6 +19,7 @@ from neuroserve_server.imaging.head import TISSUE_LEVEL
 from neuroserve_server.models.sessions import NETWORK_OUTPUTS, Reading
 from neuroserve_server.segment.outline import LIKELY
 from neuroserve_training.cnn.network import Network
+from neuroserve_training.cnn.rewrite import with_fast_enlarging
 from neuroserve_training.errors import ExportError
 from neuroserve_training.evaluation.statistics import dice
 from neuroserve_training.slices import Slice
@@ -90,7 +91,7 @@ def export_int8(network: Network, calibration: list[Slice]) -> bytes:
             )
         finally:
             logging.disable(logging.NOTSET)
-        return target.read_bytes()
+        return with_fast_enlarging(onnx.load(target)).SerializeToString()
 
 
 def check_int8(network: Network, slices: list[Slice], readings: list[Reading]) -> str:
