@@ -17,7 +17,8 @@ from neuroserve.v1 import transfer_pb2
 from neuroserve_server.assembly import assemble
 from neuroserve_server.errors import NeuroserveError
 from neuroserve_server.formats.decoders import DecoderPool
-from neuroserve_server.formats.nifti import is_nifti, read_nifti
+from neuroserve_server.formats.nifti import read_nifti
+from neuroserve_server.formats.nifti_start import is_nifti
 from neuroserve_server.formats.pictures import decode_picture
 from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.imaging.scan import Scan

@@ -24,7 +24,7 @@ class Ballot:
 
 def stack_features(votes: list[NDArray[np.float32]]) -> NDArray[np.float32]:
     """Logarithms, which tell a sure vote from a nearly sure one."""
-    return np.log(np.hstack(votes) + 0.005, dtype=np.float32)
+    return np.asarray(np.log(np.hstack(votes) + 0.005), np.float32)
 
 
 def vote(readings: list[Reading], bundle: Bundle) -> list[Ballot]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from neuroserve_server.classify.cells import MOST_DEVIATIONS, Cells, encode, plain, read_cells
 from neuroserve_server.errors import InputError, TooLargeError
 from neuroserve_server.findings import RESEARCH_USE
-from neuroserve_server.formats.nifti import is_nifti
+from neuroserve_server.formats.nifti_start import is_nifti
 from neuroserve_server.formats.pictures import is_picture
 from neuroserve_server.formats.reading import Input
 from neuroserve_server.formats.tables.columns import read_columns

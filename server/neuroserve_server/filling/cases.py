@@ -4,7 +4,7 @@ from neuroserve_server.errors import InputError
 from neuroserve_server.filling.job import Filled, FillOptions
 from neuroserve_server.filling.tables import fill_table_case
 from neuroserve_server.formats.decoders import DecoderPool
-from neuroserve_server.formats.nifti import is_nifti
+from neuroserve_server.formats.nifti_start import is_nifti
 from neuroserve_server.formats.pictures import is_picture
 from neuroserve_server.formats.reading import Input
 from neuroserve_server.impute.methods import check_name

@@ -1,17 +1,17 @@
 """NIfTI-1 and NIfTI-2 in and out."""
 
-import io
 from math import prod
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from neuroserve_server.errors import InputError
+from neuroserve_server.formats.nifti_start import HEADER_BYTES, READ_ERRORS, inflated, nifti_version
 from neuroserve_server.imaging.volume import Geometry, Volume
 from neuroserve_server.limits import VoxelBudget
 
@@ -20,18 +20,9 @@ _REVERSED_AXES = [2, 1, 0, 3]  # NIfTI's i runs fastest, as a Volume's column do
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by the header's code: meter, micron
 _LARGEST_HEADER_BYTES = 2**24  # extensions included
 _DAMAGED = "The NIfTI file is truncated or damaged. Export it again."
-_READ_ERRORS: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error)
 _HEADER_ERRORS = (HeaderDataError, WrapStructError, ValueError, KeyError, OverflowError)
 
 nib.imageglobals.logger.disabled = True  # it would log the contents of a faulty header
-
-
-def is_nifti(content: bytes) -> bool:
-    """A damaged gzip file counts too, so that reading it names the damage."""
-    try:
-        return _header_class(_open(content).read(540)) is not None
-    except _READ_ERRORS:
-        return True
 
 
 def read_nifti(content: bytes, budget: VoxelBudget) -> tuple[list[Volume], nib.Nifti1Header]:
@@ -50,7 +41,7 @@ def read_nifti(content: bytes, budget: VoxelBudget) -> tuple[list[Volume], nib.N
 def read_stored(content: bytes, budget: VoxelBudget) -> tuple[NDArray[Any], nib.Nifti1Header]:
     """(frame, slice, row, column) in the file's own type, before scaling."""
     try:
-        stream = _open(content)
+        stream = inflated(content)
         header = _read_header(stream)
         shape = (*map(int, header.get_data_shape()), 1, 1)
         dtype, offset = header.get_data_dtype(), header.get_data_offset()
@@ -65,7 +56,7 @@ def read_stored(content: bytes, budget: VoxelBudget) -> tuple[NDArray[Any], nib.
         stored = np.frombuffer(stream.read(prod(shape) * dtype.itemsize), dtype)
         stream.read(1)  # at the end of a gzip stream, this checks its sum
         return stored.reshape(-1, *shape[2::-1]), header
-    except _READ_ERRORS + _HEADER_ERRORS:
+    except READ_ERRORS + _HEADER_ERRORS:
         raise InputError(_DAMAGED) from None
 
 
@@ -121,22 +112,12 @@ def write_mask(
     return bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
-def _open(content: bytes) -> BinaryIO:
-    stream = io.BytesIO(content)
-    return cast(BinaryIO, igzip.open(stream)) if content.startswith(b"\x1f\x8b") else stream
-
-
-def _header_class(start: bytes) -> type[nib.Nifti1Header] | None:
-    if start[344:348] == b"n+1\0":
-        return nib.Nifti1Header
-    return nib.Nifti2Header if start[4:8] == b"n+2\0" else None
-
-
 def _read_header(stream: BinaryIO) -> nib.Nifti1Header:
-    start = stream.read(540)
-    kind = _header_class(start)
-    if kind is None:
+    start = stream.read(HEADER_BYTES)
+    version = nifti_version(start)
+    if version is None:
         raise InputError(_DAMAGED)
+    kind: type[nib.Nifti1Header] = nib.Nifti1Header if version == 1 else nib.Nifti2Header
     return kind(start[: kind.sizeof_hdr])
 
 

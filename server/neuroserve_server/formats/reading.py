@@ -10,7 +10,7 @@ from neuroserve_server.errors import InputError, TooLargeError
 from neuroserve_server.formats.arrays import ArrayLayout, read_array, read_frames
 from neuroserve_server.formats.decoders import DecoderPool
 from neuroserve_server.formats.dicom import Choices, is_dicom
-from neuroserve_server.formats.nifti import is_nifti, read_nifti
+from neuroserve_server.formats.nifti_start import is_nifti
 from neuroserve_server.formats.pictures import decode_picture, is_picture
 from neuroserve_server.imaging.study import Sequence, Series, Study
 from neuroserve_server.imaging.volume import Geometry, Volume
@@ -106,6 +106,8 @@ def _read_series(
             Series(Volume(pages.astype(np.float32), Geometry.unoriented()), name, item.sequence)
         ]
     if is_nifti(item.content):
+        from neuroserve_server.formats.nifti import read_nifti  # noqa: PLC0415
+
         frames, header = read_nifti(item.content, budget)
         if len(frames) == 1:
             return [Series(frames[0], name, item.sequence, header)]

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,9 +11,6 @@ from neuroserve_server.errors import InputError
 from neuroserve_server.findings import Findings
 from neuroserve_server.formats.dicom import Provenance
 from neuroserve_server.formats.drawing import overlay_png, palette_png
-from neuroserve_server.formats.nifti import write_mask
-from neuroserve_server.formats.report import report_html
-from neuroserve_server.imaging.volume import Geometry
 from neuroserve_server.segment.legend import label_map, legend_for
 from neuroserve_server.segment.outline import Outline
 
@@ -48,6 +44,8 @@ def write_outputs(
         yield from _dicom_files(findings, kinds, provenance)
     for kind in dict.fromkeys(kind for kind in kinds if kind not in _DICOM_KINDS):
         if kind is OutputKind.REPORT:
+            from neuroserve_server.formats.report import report_html  # noqa: PLC0415
+
             yield Output(kind, "report.html", report_html(findings))
             continue
         outlines = [findings.main_outline] if findings.study.over_time else findings.outlines
@@ -93,10 +91,11 @@ def _label_map(findings: Findings, outline: Outline) -> NDArray[np.uint8]:
 
 
 def _mask_file(mask: NDArray[np.uint8], outline: Outline) -> tuple[str, bytes]:
-    geometry, header = _grid(outline)
-    if header is None and len(mask) == 1 and not geometry.has_orientation:
+    series = outline.scan.reference.series
+    from_nifti = series.source is not None and not series.uid
+    if not from_nifti and len(mask) == 1 and not series.volume.geometry.has_orientation:
         return ".png", palette_png(mask[0], legend_for(outline))
-    return ".nii.gz", write_mask(mask, geometry, header)
+    return ".nii.gz", _nifti_file(mask, outline)
 
 
 def _memberships_file(outline: Outline) -> bytes:
@@ -105,10 +104,14 @@ def _memberships_file(outline: Outline) -> bytes:
     shares = np.zeros((len(outline.memberships), *grid.source_shape), np.uint8)
     for whole, head in zip(shares, outline.memberships, strict=True):
         grid.crop(whole)[...] = head
-    return write_mask(shares, *_grid(outline), of_shares=True)
+    return _nifti_file(shares, outline, of_shares=True)
 
 
-def _grid(outline: Outline) -> tuple[Geometry, nib.Nifti1Header | None]:
+def _nifti_file(mask: NDArray[np.uint8], outline: Outline, *, of_shares: bool = False) -> bytes:
+    import nibabel as nib  # noqa: PLC0415
+
+    from neuroserve_server.formats.nifti import write_mask  # noqa: PLC0415
+
     series = outline.scan.reference.series
     header = series.source if isinstance(series.source, nib.Nifti1Header) else None
-    return series.volume.geometry, header
+    return write_mask(mask, series.volume.geometry, header, of_shares=of_shares)

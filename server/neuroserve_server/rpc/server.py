@@ -68,7 +68,7 @@ def serving(engine: Engine, settings: Settings, security: Security) -> Iterator[
 
 def _drain(server: grpc.Server, settings: Settings) -> None:
     if settings.private_socket:
-        server.stop(0).wait()
+        server.stop(1).wait()  # without a grace, the client's gRPC can log a cancellation
         return
     _LOG.info("Draining")
     time.sleep(settings.drain_delay_seconds)
