@@ -88,15 +88,20 @@ def test_dicomweb_pulls_a_study_stores_its_results_and_completes_a_late_series(
     slab, network, tmp_path
 ):
     t1c, flair = slab("t1c"), slab("flair", number=2)
-    (password := tmp_path / "password").write_text("gateway:secret\n")
+    (password := tmp_path / "password").write_text("ai:sécret\r\n", "utf-16")
     options = ("--to", f"{URL}/dicom-web", "--keep-hours=0", "--attempts=1")
-    users = {"AuthenticationEnabled": True, "RegisteredUsers": {"gateway": "secret"}}
+    users = {
+        "AuthenticationEnabled": True,
+        "RegisteredUsers": {"gateway": "secret", "ai": "sécret"},
+    }
     with (
         Orthanc(tmp_path, LuaScripts=[], **users) as orthanc,
         Gateway(tmp_path / "spool", *options, "--dicomweb-auth-file", password) as gateway,
     ):
         orthanc.upload(encoded(t1c))
         gateway.command_line("pull", "2.25.1", "2.25.404")
+        eventually(lambda: "one line of UTF-8" in "".join(gateway.log))
+        password.write_text("ai:sécret\r\n", "utf-8-sig")
         gateway.reaches("expired")
         assert_one_whole_answer(orthanc, encoded(t1c))
         assert ["HTTP 404" in record["reason"] for record in gateway.status()] == [True]

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import requests
 from dicomweb_client.web import DICOMwebClient
 from pydicom import Dataset
+from requests.auth import HTTPBasicAuth
 
 from neuroserve.errors import NeuroserveError
 from neuroserve.gateway.failures import DownError, RefusedError
@@ -84,11 +85,16 @@ class Web:
         session.verify = str(files.ca) if files.ca else True
         session.cert = (str(files.cert), str(files.key or files.cert)) if files.cert else None
         if self._credentials:  # read each time, since tokens are renewed
-            line = self._credentials.read_text("utf-8-sig").strip()
+            line = self._credentials.read_text("utf-8-sig", "replace").strip()
+            if not (line.isprintable() and (":" in line or line.startswith("Bearer "))):
+                raise DownError(
+                    "--dicomweb-auth-file must be one line of UTF-8: USER:PASSWORD or Bearer TOKEN."
+                )
             if line.startswith("Bearer "):
                 session.headers["Authorization"] = line
             else:
-                session.auth = line.partition(":")[::2]
+                user, _, password = line.encode().partition(b":")  # requests would use Latin-1
+                session.auth = HTTPBasicAuth(user, password)
         return session
 
 
