@@ -15,7 +15,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from pydicom import uid
 
-from neuroserve import array_input
+from neuroserve import Client, array_input
 from neuroserve.v1 import service_pb2 as pb
 from neuroserve.v1.service_pb2_grpc import NeuroserveServiceStub
 from neuroserve.v1.transfer_pb2 import Input
@@ -176,6 +176,8 @@ def test_the_server_opens_no_connection_and_writes_no_file(tmp_path):
     variables["PYTHONDONTWRITEBYTECODE"] = "1"
     with running_server(program=[*strace, BIN / "neuroserve-server"], env=variables) as server:
         assert "OK" in provoke(server)[0]
+        with Client(server.address) as client:
+            assert client.impute(b"a,b\n1,2\n,3\n", format="xlsx").outputs
         assert server.probe("readyz") == 200
     calls = record.read_text().splitlines()
     assert any("bind(" in call and "127.0.0.1" in call for call in calls)

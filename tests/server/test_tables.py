@@ -120,6 +120,13 @@ def test_a_workbook_keeps_its_formulas_and_takes_text_as_text():
     assert [(c.value, c.data_type) for c in row] == [(0.1 + 0.2, "n"), ("=1+2", "f"), ("=A1", "s")]
 
 
+def test_damage_in_a_part_that_only_writing_opens_is_the_files_fault():
+    content = workbook_bytes([["a", "b"], [1, None], [2, 3]])
+    table = read_table(content.replace(b"docProps/app.xml", b"docProps/xxx.xml", 1))
+    with pytest.raises(InputError, match="damaged"):
+        table.source.replaced({1: {1: 2.0}})
+
+
 def test_the_public_tables_read_as_they_are(data):
     air = columns_of((data("series") / "AirQualityUCI.csv").read_bytes(), "-200")
     assert (len(air), len(air[0].codes), air[-1].name) == (15, 9357, "AH")

@@ -8,8 +8,10 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import openpyxl
@@ -23,6 +25,7 @@ from neuroserve_server.trace import CallEndedError
 
 Cells = Mapping[int, Mapping[int, str | float]]  # by row and column, from 0
 
+_EMPTY = Path(__file__).with_name("empty.xlsx")  # openpyxl would need a temporary file for one
 _XML_BYTES_PER_CELL = 100
 _MEMORY_PER_XML_BYTE = 25  # with the tree that writing builds
 _BYTES_PER_NEW_CELL = 800
@@ -44,12 +47,23 @@ class Sheet:
         return f"row {record + 1}"
 
     def replaced(self, cells: Cells) -> bytes:
-        return _with_cells(self.content, self.part, cells)
+        with _blaming_the_file():  # reading leaves some parts unopened
+            return _with_cells(self.content, self.part, cells)
+
+
+@contextmanager
+def _blaming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except (NeuroserveError, CallEndedError):
+        raise
+    except Exception:  # openpyxl has no error of its own for a damaged file
+        raise InputError("It is damaged, or not an xlsx workbook. Save it as one.") from None
 
 
 def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
     """The named sheet, or the first that holds anything. A formula gives its last result."""
-    try:
+    with _blaming_the_file():
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
         check_cells((size - 2**20) // _XML_BYTES_PER_CELL, max_cells)
@@ -66,10 +80,6 @@ def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
                 [cell if result is None else result for cell, result in zip(*rows, strict=True)]
                 for rows in zip(values, _values(results[sheet.title], max_cells), strict=True)
             ]
-    except (NeuroserveError, CallEndedError):
-        raise
-    except Exception:  # openpyxl has no error of its own for a damaged file
-        raise InputError("It is damaged, or not an xlsx workbook. Save it as one.") from None
     records = [["" if value is None else str(value) for value in row] for row in values]
     return Sheet(records, values, content, sheet._worksheet_path, len(sheets) > 1)
 
@@ -79,9 +89,7 @@ def new_workbook(cells: Cells) -> bytes:
     if any(row >= rows or max(found, default=0) >= columns for row, found in cells.items()):
         raise TooLargeError(f"A sheet holds {rows:,} rows of {columns:,} cells. Ask for CSV.")
     claim_memory(sum(map(len, cells.values())) * _BYTES_PER_NEW_CELL)
-    empty = io.BytesIO()
-    openpyxl.Workbook().save(empty)
-    return _with_cells(empty.getvalue(), "xl/worksheets/sheet1.xml", cells)
+    return _with_cells(_EMPTY.read_bytes(), "xl/worksheets/sheet1.xml", cells)
 
 
 def _values(sheet: Any, max_cells: int) -> list[list[Any]]:
