@@ -23,6 +23,11 @@ def claim_memory(size_bytes: int) -> None:
     _CLAIM.get()(size_bytes)
 
 
+def stop_if_unwanted() -> None:
+    """For long decoding, on the call's own thread: each claim checks that its caller waits."""
+    claim_memory(0)
+
+
 @contextmanager
 def memory_claims(grant: Callable[[int], None]) -> Iterator[None]:
     token = _CLAIM.set(grant)

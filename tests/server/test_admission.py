@@ -5,16 +5,22 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from pydicom import uid
 
 from neuroserve import CallError, Client, array_input, file_input, wire
 from neuroserve.v1 import service_pb2 as pb
 from neuroserve.v1.service_pb2_grpc import NeuroserveServiceStub
 from neuroserve_server.container import usable_cpus, usable_memory_bytes
+from neuroserve_server.formats.reading import Input, read_study
+from neuroserve_server.limits import Limits, memory_claims
+from neuroserve_server.trace import CallEndedError
+from tests.dicom import scanner
 from tests.support import eventually, nifti_bytes, running_server
 
 Code = grpc.StatusCode
@@ -149,6 +155,27 @@ def test_slices_pass_volumes_however_small_their_files_and_cancelling_stops_them
         call.cancel()
     eventually(lambda: small.metric("neuroserve_calls_in_flight") == 0)
     assert small.metric("neuroserve_calls_total", status="OK") == finished
+
+
+def test_decoding_a_compressed_series_stops_when_its_caller_has_gone():
+    instances = scanner.series(np.random.default_rng(0).integers(0, 99, (60, 16, 16), np.int16))
+    for instance in instances:
+        instance.compress(uid.RLELossless)
+    decoded = []
+
+    def decode(decoder, *arguments):
+        time.sleep(0.05)
+        decoded.append(decoder(*arguments))
+        return decoded[-1]
+
+    def grant(_):
+        if decoded:
+            raise CallEndedError
+
+    inputs = [Input(content) for content in scanner.encoded(instances)]
+    with memory_claims(grant), pytest.raises(CallEndedError):
+        read_study(inputs, Limits(), SimpleNamespace(size=1, run=decode))
+    assert len(decoded) < len(inputs)
 
 
 @pytest.mark.parametrize("rpc", ["Classify", "SegmentVolume"])

@@ -98,19 +98,24 @@ def hoard(content):
     return np.zeros(2**30, np.uint8)[:1]
 
 
+def spin(content):
+    while True:
+        pass
+
+
 def dawdle(content):
     time.sleep(1)
     return np.frombuffer(content, np.uint8)
 
 
 def decode(content):
-    return {b"crash": crash, b"hoard": hoard}.get(content, dawdle)(content)
+    return {b"crash": crash, b"hoard": hoard, b"spin": spin}.get(content, dawdle)(content)
 
 
-@pytest.mark.parametrize("fault", [b"crash", b"hoard"] if sys.platform == "linux" else [b"crash"])
-def test_a_decoder_that_crashes_or_hoards_memory_fails_that_call_only(fault, monkeypatch):
+@pytest.mark.parametrize("fault", [b"crash", b"spin"] + [b"hoard"] * (sys.platform == "linux"))
+def test_a_decoder_that_crashes_spins_or_hoards_fails_that_call_only(fault, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    with closing(DecoderPool(1)) as pool, ThreadPoolExecutor() as callers:
+    with closing(DecoderPool(1, cpu_seconds=0.5)) as pool, ThreadPoolExecutor() as callers:
         other = callers.submit(pool.run, decode, b"other")
         with pytest.raises(InputError, match="damaged"):
             pool.run(decode, fault)

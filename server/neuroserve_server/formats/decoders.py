@@ -34,6 +34,7 @@ class _MemoryWantedError(Exception):
 _ERRORS = {error.__name__: error for error in (InputError, TooLargeError, _MemoryWantedError)}
 _UNCLAIMED_BYTES = 128 * 2**20  # past this, a file has lied about its size, and its decoder fails
 _MOST_SPARES = 8
+_BLOCKED_SECONDS = 300  # for a decoder that hangs without computing
 _DAMAGED = "It is damaged in a way that its decoder cannot handle. Export it again."
 
 
@@ -62,9 +63,9 @@ class DecoderPool:
     Each decoder has workers of its own, so that no picture waits for a study's frames.
     """
 
-    def __init__(self, size: int, timeout_seconds: float = 30) -> None:
+    def __init__(self, size: int, cpu_seconds: float = 30) -> None:
         self.size = size
-        self._timeout_seconds = timeout_seconds
+        self._cpu_seconds = cpu_seconds  # not wall time: a busy machine makes no file damaged
         self._lock = threading.Lock()
         self._spare = [_Worker()]
         self._idle: dict[str, LifoQueue[_Worker | None]] = {}
@@ -104,9 +105,10 @@ class DecoderPool:
         try:
             if worker is None or worker.process.poll() is not None:
                 worker = self._new_worker()
-            worker.pipe.send_bytes(json.dumps([name, arguments, granted]).encode())
+            job = [name, arguments, granted, self._cpu_seconds]
+            worker.pipe.send_bytes(json.dumps(job).encode())
             worker.pipe.send_bytes(content)
-            if not worker.pipe.poll(self._timeout_seconds):
+            if not worker.pipe.poll(_BLOCKED_SECONDS):
                 raise TimeoutError
             reply = json.loads(worker.pipe.recv_bytes())
             if "error" in reply:
@@ -122,22 +124,25 @@ class DecoderPool:
 
 
 def _decode(pipe: Connection) -> None:
-    name, arguments, granted = json.loads(pipe.recv_bytes())
+    name, arguments, granted, cpu_seconds = json.loads(pipe.recv_bytes())
     decoder, content = resolve_name(name), pipe.recv_bytes()
 
     def grant(size_bytes: int) -> None:
         if size_bytes > granted:
             raise _MemoryWantedError(size_bytes)
 
+    signal.setitimer(signal.ITIMER_PROF, cpu_seconds)  # its signal ends the process
     try:
         with memory_claims(grant), memory_cap(_UNCLAIMED_BYTES + granted + 2 * len(content)):
             array = decoder(content, *arguments)
-    except tuple(_ERRORS.values()) as error:
-        reply = {"error": type(error).__name__, "arguments": error.args}
+    except Exception as error:  # the worker lives on, since a new one costs a second
+        told = error if type(error) in _ERRORS.values() else InputError(_DAMAGED)
+        reply = {"error": type(told).__name__, "arguments": told.args}
         pipe.send_bytes(json.dumps(reply).encode())
     else:
         pipe.send_bytes(json.dumps({"dtype": array.dtype.str, "shape": array.shape}).encode())
         pipe.send_bytes(array.tobytes())
+    signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 if __name__ == "__main__":

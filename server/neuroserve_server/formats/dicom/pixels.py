@@ -15,7 +15,7 @@ from neuroserve_server.formats.decoders import DecoderPool
 from neuroserve_server.formats.dicom.frames import Frame
 from neuroserve_server.formats.dicom.instances import Instance, number, parsing, text
 from neuroserve_server.formats.dicom.stacks import Stack
-from neuroserve_server.limits import VoxelBudget, claim_memory
+from neuroserve_server.limits import VoxelBudget, claim_memory, stop_if_unwanted
 
 
 def read_voxels(stack: Stack, budget: VoxelBudget, decoders: DecoderPool) -> NDArray[np.float32]:
@@ -41,7 +41,8 @@ def read_voxels(stack: Stack, budget: VoxelBudget, decoders: DecoderPool) -> NDA
             fill(instance)
     else:
         with ThreadPoolExecutor(decoders.size) as threads:
-            list(threads.map(fill, places))
+            for _ in threads.map(fill, places):
+                stop_if_unwanted()
     for place in stack.missing:
         voxels[place] = np.nan
     if text(stack.first.instance.dataset, "PhotometricInterpretation") == "MONOCHROME1":
