@@ -188,6 +188,8 @@ def test_a_mix_follows_its_weights_and_gives_each_rpc_the_cases_that_suit_it(
     natural = Workload([], [*paths, str(tmp_path / "table.csv")], {})
     assert natural.weights == {"Classify": 1, "ClassifyVolume": 1, "Impute": 1}
     assert len({id(job) for job in islice(natural.jobs(), 30)}) == 3
+    records = next(Workload(["Classify"], [str(tmp_path / "table.csv")], {}).jobs())
+    assert records.messages[0].inputs[0].content.startswith(b"a,b")
     for wrong in ("Sort", "Classify=0", "Classify=-1", "Classify=x"):
         with pytest.raises(NeuroserveError, match="NAME=WEIGHT"):
             Workload([wrong], [], {})

@@ -103,6 +103,8 @@ class Workload:
                 if not (case.is_picture if rpc.startswith("Impute") else case.is_table)
                 and (streams or case.size_bytes < _MESSAGE_BYTES)
             ]
+        if not cases and rpc.startswith("Classify"):  # then the tables are patient records
+            cases = [case for case in self._given if case.is_table]
         if not cases:
             raise NeuroserveError(f"No PATH is a case of a kind and size that {rpc} takes.")
         return [case for case in cases if case.is_large == streams] or cases
