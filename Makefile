@@ -7,13 +7,17 @@ DATA ?= $(HOME)/.cache/neuroserve/data
 SETS := $(addprefix $(DATA)/,tumor-slices glioma lower-grade healthy no-tumor-pictures)
 SHIPPED := server/neuroserve_server/models/shipped/brain-tumor
 
-.PHONY: demo test lint stubs bundle
+.PHONY: demo test test-cluster lint stubs bundle
 
 demo: $(VENV)/installed-test  ## Analyze a simulated scan, and write its picture to out/demo
 	$(BIN)/neuroserve demo --out out/demo
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest
+
+test-cluster: $(VENV)/installed-dev  ## The image in real pods; docs/deployment.md lists what it needs
+	tests/cluster/build-image.sh build/images
+	IMAGES=build/images tests/cluster/run.sh $(BIN)/pytest tests/cluster/pods.py -rP
 
 lint: $(VENV)/installed-dev  ## Needs buf on PATH
 	$(BIN)/ruff check .

@@ -97,12 +97,14 @@ class Pacs:
 
 
 @contextmanager
-def running_pacs(classes=(uid.SegmentationStorage, uid.Comprehensive3DSRStorage), tls=None):
+def running_pacs(
+    classes=(uid.SegmentationStorage, uid.Comprehensive3DSRStorage), tls=None, host="127.0.0.1"
+):
     pacs, entity = Pacs(), AE("PACS")
     for sop_class in classes:
         entity.add_supported_context(sop_class)
-    listener = entity.start_server(("127.0.0.1", 0), False, tls, [(evt.EVT_C_STORE, pacs.store)])
-    pacs.address = f"PACS@127.0.0.1:{listener.server_address[1]}"
+    listener = entity.start_server((host, 0), False, tls, [(evt.EVT_C_STORE, pacs.store)])
+    pacs.address = f"PACS@{host}:{listener.server_address[1]}"
     try:
         yield pacs
     finally:

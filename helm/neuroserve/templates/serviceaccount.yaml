@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "neuroserve.metadata" (list . "" "server") | nindent 2 }}
+automountServiceAccountToken: false
