@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from neuroserve_server.segment.fcm import fuzzy_c_means, fuzzy_c_means_of_voxels
+from neuroserve_server.segment.kmeans import k_means_of_voxels
 from tests.support import need_module
 
 
@@ -43,3 +44,14 @@ def test_memberships_add_up_to_one_whatever_the_voxels(channels, clusters):
     memberships = fuzzy_c_means_of_voxels(channels, clusters).memberships
     assert memberships.shape == (clusters, channels.shape[1])
     np.testing.assert_allclose(memberships.sum(0), 1, atol=1e-5)
+
+
+def test_k_means_of_a_histogram_agrees_with_scikit_learn(healthy_study):
+    need_module("sklearn")
+    from sklearn.cluster import KMeans  # noqa: PLC0415
+
+    t1 = healthy_study.images["t1"]
+    voxels = t1[t1 > 0][::100]
+    peer = KMeans(3, n_init=3, tol=0, random_state=0).fit(voxels[:, None].astype(float))
+    darkest_first = peer.cluster_centers_[:, 0].argsort().argsort()[peer.labels_]
+    assert np.mean(k_means_of_voxels(voxels[None], 3) == darkest_first) > 0.995

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.methods.scans import thick_input
 from tests.support import need_module, need_program
 
 
@@ -34,3 +35,19 @@ def test_the_report_stands_alone_and_its_slider_moves(client, study_folder, page
     assert page.get_attribute("#stack img", "src") != before
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     assert not errors
+
+
+@pytest.mark.parametrize(
+    ("method", "names"),
+    [("network", {"tumor"}), ("tissue", {"CSF", "gray matter", "white matter", "tumor"})],
+)
+def test_the_report_draws_a_histogram_of_each_part(client, study, page, method, names):
+    case = [thick_input(study, sequence) for sequence in ("t1", "flair")]
+    answer = client.segment(case, method=method, outputs=["report"])
+    page.set_content(answer.outputs[0].content.decode())
+    plot = page.locator("#histogram").bounding_box()
+    shapes = {shape.text_content(): shape for shape in page.locator("#histogram polygon").all()}
+    assert shapes.keys() == names
+    tallest = max(shape.bounding_box()["height"] for shape in shapes.values())
+    assert plot["height"] / 2 < tallest < plot["height"]
+    assert ("does not detect CSF leaks" in page.inner_text("body")) == (method == "tissue")

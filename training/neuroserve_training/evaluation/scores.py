@@ -23,7 +23,7 @@ from neuroserve_training.reading import inputs_for
 from neuroserve_training.split import split_unit
 
 _CASES_AT_ONCE = 2
-_VALUES = REGION_VALUES | {  # a core is scored as all but edema
+SCORED_VALUES = REGION_VALUES | {  # a core is scored as all but edema
     Region.CORE: (*REGION_VALUES[Region.CORE], MaskValue.UNDIVIDED)
 }
 
@@ -101,7 +101,7 @@ def region_dice(
     mask = mask_array(answer)
     if mask.squeeze().shape != true.squeeze().shape:
         raise DataError("A mask is not on the grid of its case's reference image.")
-    return statistics.dice(np.isin(mask, _VALUES[region]).reshape(true.shape), true)
+    return statistics.dice(np.isin(mask, SCORED_VALUES[region]).reshape(true.shape), true)
 
 
 def _of_label(case: Case, answer: service_pb2.SegmentResponse) -> Iterator[Observation]:
