@@ -45,6 +45,11 @@ class Findings:
     def time_points(self) -> list[Measurements]:
         return list(map(_measured, self.outlines)) if self.study.over_time else []
 
+    def time_point_of(self, outline: Outline) -> int | None:
+        """From 1, in a 4D scan."""
+        is_it = [one is outline for one in self.outlines]
+        return is_it.index(True) + 1 if self.study.over_time else None
+
     @cached_property
     def histograms(self) -> list[Histogram]:
         """Of the reference series, under each value that the label map has."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neuroserve_server.analysis import analyze
 from neuroserve_server.assembly import UsedSeries
@@ -19,7 +20,7 @@ from neuroserve_server.methods import Method, with_outlines
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.segment.network import sweep_volume
-from neuroserve_server.segment.outline import LIKELY, outline
+from neuroserve_server.segment.outline import outline
 from neuroserve_server.trace import Stage
 
 _BYTES_PER_GRID_VOXEL = 10  # of each time point: scores, outlines and masks
@@ -33,14 +34,20 @@ def follow(study: Study, bundle: Bundle, reader: SliceReader) -> Findings:
     prepared = _on_one_grid(study.series, reader)
     reader.trace.begin(Stage.INFER)
     # The network reads a lone sequence without its name.
-    scores = [sweep_volume(Scan(p, {Sequence.T1: p.image}), reader).scores for p in prepared]
-    worst = int(np.argmax([np.count_nonzero(one[:BRAIN] >= LIKELY) for one in scores]))
+    scans = [Scan(p, {Sequence.T1: p.image}) for p in prepared]
+    scores = [sweep_volume(scan, reader).scores for scan in scans]
+    worst = max(range(len(scans)), key=lambda time: _suspicion(scans[time], scores[time]))
     findings = analyze(replace(study, series=(study.series[worst],)), bundle, reader)
     (named,) = findings.series
     outlines = [outline(Scan(p, {named.sequence: p.image}), scores.pop(0)) for p in prepared]
     used = [UsedSeries(one.name, named.sequence, named.guess_probability) for one in study.series]
     findings = replace(findings, series=used, study=study)
     return with_outlines(findings, Method.GRAPH_CUT, by_graph_cut(outlines))
+
+
+def _suspicion(scan: Scan, scores: NDArray[np.uint8]) -> tuple[int, int]:
+    """Any lesion outranks any number of specks."""
+    return int(np.count_nonzero(outline(scan, scores).marked)), int(scores[:BRAIN].max())
 
 
 def _on_one_grid(frames: tuple[Series, ...], reader: SliceReader) -> list[Prepared]:

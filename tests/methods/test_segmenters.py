@@ -6,6 +6,7 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from PIL import Image
 
 from neuroserve import CallError, Client, array_input, file_input, mask_array
 from neuroserve_server.models.bundle import DEFAULT_MODEL, SHIPPED
@@ -143,10 +144,12 @@ def test_the_command_takes_a_seed_and_writes_memberships(server, study, tmp_path
         common = ("--out", tmp_path / "out", "--json", "--server", server.address)
         return run("neuroserve", "segment", path, "--sequence", "flair", *common, *options)
 
-    edema = study.mask[:, :, 96] == 2
-    seed = "{}, {}".format(*np.argwhere(edema)[edema.sum() // 8])
+    necrosis = study.mask[:, :, 96] == 1
+    seed = "{}, {}".format(*center_of(necrosis))
     grown = json.loads(segment("--method", "region-growing", "--seed", seed).stdout)
-    assert grown["voxels"]["whole"] == pytest.approx((study.mask[:, :, 96] > 0).sum(), rel=0.3)
+    mask = np.asarray(Image.open(grown["mask"])) > 0
+    assert mask[necrosis].mean() > 0.8
+    assert np.mean(study.mask[:, :, 96][mask] > 0) > 0.9
     clustered = json.loads(segment("--method", "fcm", "--memberships").stdout)
     assert nib.load(clustered["memberships"]).shape == (*flair.shape[::-1], 1, 6)
     assert "120,85" in segment("--seed", "left").stderr

@@ -5,7 +5,7 @@ import pytest
 
 from neuroserve import CallError, array_input, file_input, mask_array
 from tests.dicom.results import errors_in, mask_by_dcmqi
-from tests.dicom.scanner import encoded, series
+from tests.dicom.scanner import decoded, encoded, series
 from tests.methods.scans import thick, thick_input, thick_to_lps_mm
 from tests.support import dice, nifti_bytes, read_nifti_output
 
@@ -38,7 +38,7 @@ def test_a_4d_nifti_gets_a_4d_mask(client, study, frames, followed):
     mask = read_nifti_output(client.segment(scan, method="graph-cut").outputs[0])
     np.testing.assert_array_equal(np.asarray(mask.dataobj).T, mask_array(followed))
     np.testing.assert_allclose(mask.affine, affine)
-    with pytest.raises(CallError, match="4D scan of 3 frames.*graph-cut"):
+    with pytest.raises(CallError, match=r"4D scan of 3 frames.*graph-cut"):
         client.segment(scan)
 
 
@@ -49,12 +49,17 @@ def test_a_4d_dicom_series_gets_a_seg_for_each_time_point_with_tumor(
     for time, frame in enumerate(frames, 1):
         for image in series(frame, matrix, title="FLAIR", TemporalPositionIdentifier=time):
             image.SOPInstanceUID += f".{time}"
+            image.InstanceNumber = len(instances) + 1
             instances.append(image)
     outputs = ["mask_array", "dicom_seg", "dicom_sr"]
     answer = client.segment(encoded(instances[::-1]), method="graph-cut", outputs=outputs)
-    masks, (*segs, report) = mask_array(answer), [one.content for one in answer.outputs[1:]]
+    masks = mask_array(answer)
+    *segs, report = (one.content for one in answer.outputs if one.name.endswith(".dcm"))
     np.testing.assert_array_equal(masks, mask_array(followed))
-    for seg, mask in zip(segs, masks[1:], strict=True):
+    by_label = {decoded(seg).SegmentSequence[0].SegmentLabel: seg for seg in segs}
+    assert len(segs) == 2
+    for time in (2, 3):
+        seg, mask = by_label[f"Tumor, time point {time}"], masks[time - 1]
         np.testing.assert_array_equal(mask_by_dcmqi(seg, mask.shape, matrix, tmp_path), mask)
     assert errors_in(segs[0], tmp_path) + errors_in(report, tmp_path) == []
 

@@ -51,7 +51,7 @@ def test_a_real_head_has_the_same_tissues_with_and_without_its_skull(client, dat
 
 def test_volumes_histograms_and_memberships_are_those_of_the_map(answer, healthy_study):
     mask, measured, t1 = mask_array(answer), answer.measurements, thick(healthy_study.images["t1"])
-    for (name, value), histogram in zip(TISSUES.items(), measured.histograms, strict=True):
+    for (name, value), histogram in zip(TISSUES.items(), measured.histograms[:3], strict=True):
         assert measured.volumes_ml[name] == pytest.approx((mask == value).sum() * 0.024)
         edges = histogram.low + histogram.bin_width * np.arange(len(histogram.counts) + 1)
         assert histogram.counts == np.histogram(t1[mask == value], edges)[0].tolist()

@@ -36,8 +36,10 @@ Sample = tuple[classical.Rows, NDArray[np.bool_], NDArray[np.float64]]
 
 def fit_regions(examples: list[Example], model: bytes) -> dict[str, bytes]:
     """From patients that the network `model` did not see. Nothing if none has a tumor mask."""
-    network = SliceNetwork(model)
     usable = [e for e in examples if e.label == NO_TUMOR or {WHOLE, CORE} & e.masks.keys()]
+    if all(example.label == NO_TUMOR for example in usable):
+        return {}
+    network = SliceNetwork(model)
     chosen = [
         *_spread([example for example in usable if example.is_slice], _MOST_PICTURES),
         *_spread([example for example in usable if not example.is_slice], _MOST_VOLUMES),

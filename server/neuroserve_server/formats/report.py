@@ -51,7 +51,7 @@ def report_html(findings: Findings) -> bytes:
         chart=chart_of(findings.histograms, legend_for(outline)),
         tissue_legend=TISSUE_LEGEND,
         reference=next(iter(outline.scan.images)),
-        shown_point=[one is outline for one in findings.outlines].index(True) + 1,
+        shown_point=findings.time_point_of(outline),
         key_slices=[picture(*view) for view in key_views(outline)],
         slider=[
             [picture(sequence, axis, index) for index in indices]

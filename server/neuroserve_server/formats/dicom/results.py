@@ -40,7 +40,12 @@ class Results:
         )
         outlines = [main, *(other for other in findings.outlines if other is not main)]
         plans = [
-            plan(self._origin, _stack(outline.scan.reference.series), outline.mask)
+            plan(
+                self._origin,
+                _stack(outline.scan.reference.series),
+                outline.mask,
+                time_point=findings.time_point_of(outline),
+            )
             for outline in outlines
             if self._summary.presence != codes.NOT_ATTEMPTED
         ]
@@ -123,6 +128,8 @@ def _summary(findings: Findings) -> Summary:
         return _not_analyzed(NOT_BRAIN_MRI)
     used = "; ".join(f"{one.name} as {one.sequence.title_text}" for one in findings.series)
     comments = [f"Analyzed: {used}.", *findings.warnings, findings.scope]
+    if findings.method != "network":
+        comments.append(f"Segmented with the method {findings.method}.")
     if verdict.label == UNCERTAIN:
         conclusion = f"Indeterminate: a tumor is not ruled out. {verdict.uncertain_reason}"
         return Summary("AI: indeterminate", codes.INDETERMINATE, conclusion, comments)

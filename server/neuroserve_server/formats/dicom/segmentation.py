@@ -26,11 +26,13 @@ class Segment:
     value: MaskValue | Tissue
     tracking_uid: str
     volume_ml: float | None
+    time_point: int | None
 
     @property
     def label(self) -> str:
         name = self.legend[self.value][0]
-        return name[0].upper() + name[1:]
+        when = f", time point {self.time_point}" if self.time_point else ""
+        return name[0].upper() + name[1:] + when
 
     @property
     def legend(self) -> Legend:
@@ -61,6 +63,7 @@ def plan(
     stack: Stack,
     mask: NDArray[np.uint8],
     kind: type[MaskValue | Tissue] = MaskValue,
+    time_point: int | None = None,
 ) -> Segmentation | None:
     """None if nothing is marked."""
     slices = [k for _, k in stack.frames if mask[k].any()]
@@ -73,8 +76,8 @@ def plan(
     voxel_ml = stack.geometry.voxel_mm3 / 1000 if len(mask) > 1 else None
     name = stack.name if kind is MaskValue else f"{stack.name}, tissues"
     segments = [
-        Segment(n, value, origin.uid(name, int(value)), voxel_ml and counts[value] * voxel_ml)
-        for n, value in enumerate(values, 1)
+        Segment(n, v, origin.uid(name, int(v)), voxel_ml and counts[v] * voxel_ml, time_point)
+        for n, v in enumerate(values, 1)
     ]
     uids = (origin.uid(name, role) for role in ("SEG", "SEG series"))
     return Segmentation(origin, stack, next(uids), next(uids), segments, slices, numbers[planes])
