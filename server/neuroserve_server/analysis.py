@@ -13,7 +13,7 @@ from neuroserve_server.imaging.regions import WHOLE
 from neuroserve_server.imaging.scan import Prepared, Scan, plane
 from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
-from neuroserve_server.models.labels import GLIOMA, NO_TUMOR
+from neuroserve_server.models.labels import GLIOMA
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.segment.network import sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
@@ -49,7 +49,8 @@ def _analyze_slices(
         label = leading_label(ballot, bundle.manifest)
         for_tumor = bundle.manifest.has_outline(label)
         outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
-        weights.append(0.001 if label == NO_TUMOR else 1.0)  # healthy slices do not outvote a tumor
+        # Healthy slices do not outvote a tumor.
+        weights.append(0.001 if label == bundle.manifest.no_tumor_label else 1.0)
     evidence = Evidence(
         ballot=pool(ballots, weights),
         brain_mri=float(np.average([reading.brain_mri for reading in readings], 0, weights)),
@@ -108,7 +109,8 @@ def _vote_on_volume(
         return ballot
     # Only on T1c has the model seen real tumors of every type.
     typing = vote_on([plane(scan.images[Sequence.T1C], *key)[None] for key in keys])
-    return with_types_of(typing, ballot, np.array(bundle.manifest.labels) != NO_TUMOR)
+    is_tumor = np.array(bundle.manifest.labels) != bundle.manifest.no_tumor_label
+    return with_types_of(typing, ballot, is_tumor)
 
 
 def _gap(found: Outline) -> str | None:

@@ -14,7 +14,6 @@ from neuroserve_server.imaging.measurements import Measurements, measure
 from neuroserve_server.imaging.regions import Tissue
 from neuroserve_server.imaging.study import LeftOut, Study
 from neuroserve_server.models.bundle import Bundle
-from neuroserve_server.models.labels import NO_TUMOR
 from neuroserve_server.segment.legend import label_map, legend_for
 from neuroserve_server.segment.outline import Outline
 
@@ -78,7 +77,8 @@ class Findings:
 
     @property
     def scope(self) -> str:
-        types = [label for label in self.bundle.manifest.labels if label != NO_TUMOR]
+        manifest = self.bundle.manifest
+        types = [label for label in manifest.labels if label != manifest.no_tumor_label]
         scope = f"Only {len(types)} tumor types are considered: {', '.join(types)}."
         if self.outlines[0].scan.reference.series.volume.is_slice:
             slices = "this slice" if len(self.outlines) == 1 else "these slices"

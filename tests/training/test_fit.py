@@ -1,17 +1,18 @@
-import json
+import os
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from neuroserve import Client
-from tests.support import need_module, run
+from tests.support import BIN, need_module, run
+from tests.training.site import command
 
 need_module("torch")
 
 import torch  # noqa: E402
 from sklearn.neighbors import KNeighborsClassifier  # noqa: E402
 
+from neuroserve_server.models.bundle import load_bundle  # noqa: E402
 from neuroserve_server.models.sessions import SliceNetwork  # noqa: E402
 from neuroserve_training import classical  # noqa: E402
 from neuroserve_training.cnn.export import check_int8, export_int8  # noqa: E402
@@ -27,11 +28,12 @@ LABELS = ["rings", "spots"]
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    """Two classes that a few steps can tell apart."""
+    """Two classes, in which no picture is like another."""
     root = tmp_path_factory.mktemp("classes")
     y, x = np.indices((96, 96)) - 48
+    rng = np.random.default_rng(0)
     for number in range(10):
-        disc = np.hypot(y, x) < 36 + number
+        disc = (np.hypot(y, x) < 36 + number) * np.kron(rng.uniform(0.6, 1, (16, 16)), np.ones((6, 6)))
         patterns = (np.hypot(y, x) % 8 < 4, np.hypot(y - number, x) < 9)
         for label, pattern in zip(LABELS, patterns, strict=True):
             (root / label).mkdir(exist_ok=True)
@@ -41,26 +43,25 @@ def folders(tmp_path_factory):
     return root
 
 
-def test_fit_makes_a_bundle_that_serves_and_evaluate_says_how_it_was_split(folders, tmp_path):
-    out = tmp_path / "site"
-    options = ("--steps", 80, "--refit-steps", 8, "--batch-size", 8, "--slices", 60)
-    fitted = run("neuroserve-train", "fit", folders, "--out", out, "--encoder", "none", *options)
+def test_two_processes_train_one_bundle_under_torchrun(folders, tmp_path):
+    out, checkpoints = tmp_path / "site", tmp_path / "kept"
+    fitted = run(
+        *("torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"),
+        *("--local-addr=127.0.0.1", "--no-python", BIN / "neuroserve-train", "fit", folders),
+        *("--out", out, "--checkpoints", checkpoints, "--encoder", "none", "--slices", 32),
+        *("--steps", 4, "--batch-size", 2),
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+    )
     assert fitted.returncode == 0, fitted.stderr
-    scored = run("neuroserve-train", "evaluate", folders, "--models", out, "--record", "--json")
-    scores = {
-        score["name"].split(": ")[1]: score for score in map(json.loads, scored.stdout.splitlines())
-    }
-    assert scores["accuracy"]["value"] == 1
-    assert {score["split_by"] for score in scores.values()} == {"image"}
-    with Client(models=out) as client:
-        (model,) = client.models()
-    assert (model.name, model.labels, len(model.quality)) == ("site", LABELS, len(scores))
+    assert fitted.stderr.count("Training on 2 processes.") == fitted.stderr.count("Wrote ") == 1
+    state = torch.load(checkpoints / "training.pt", weights_only=True)
+    assert (state["step"], state["run"]["processes"]) == (4, 2)
+    assert load_bundle(out).manifest.labels == LABELS
 
 
 def test_fit_never_replaces_what_is_no_bundle(folders):
-    result = run("neuroserve-train", "fit", folders, "--out", folders)
-    assert result.returncode == 1
-    assert "something else than a bundle" in result.stderr
+    with pytest.raises(DataError, match="something else than a bundle"):
+        command("fit", folders, "--out", folders)
     assert len(list(folders.rglob("*.png"))) == 20
 
 
@@ -69,14 +70,14 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(folders, tmp_path, monkey
     examples = [prepare(case) for case in read_data_set(folders)]
     steps = []
 
-    def trained(name, stop_at=None, schedule=Schedule(8, 2)):  # noqa: B008
+    def trained(name, stop_at=None, schedule=Schedule(8, 2), origin="a"):  # noqa: B008
         def on_progress(step, loss):
             steps.append(step)
             if step == stop_at:
                 raise KeyboardInterrupt
 
         torch.manual_seed(0)
-        return train(Network(2), examples, LABELS, schedule, tmp_path / name, on_progress)
+        return train(Network(2), examples, LABELS, schedule, tmp_path / name, on_progress, origin)
 
     unbroken = trained("a.pt")
     with pytest.raises(KeyboardInterrupt):
@@ -85,6 +86,8 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(folders, tmp_path, monkey
     assert steps == [4, 8, 4, 8]
     with pytest.raises(DataError, match="other data or settings"):
         trained("b.pt", schedule=Schedule(12, 2))
+    with pytest.raises(DataError, match="other data or settings"):
+        trained("b.pt", origin="b")
 
 
 def test_a_classical_model_that_exports_wrongly_is_caught():

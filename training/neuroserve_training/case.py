@@ -20,6 +20,7 @@ class Case:
     patient: str | None = None
     fold: int | None = None
     dicom: dict[Path, tuple[Entry, ...]] = field(default_factory=dict)  # each image's instances
+    own_label: str = ""  # the site's word, where `label` has no_tumor for it
 
     @property
     def first_image(self) -> Path:

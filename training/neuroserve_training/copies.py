@@ -105,9 +105,14 @@ class Fingerprints:
                 "times, so a score would mislead. Remove the copies, or leave the held-out ones "
                 f"out with --skip-copies.{''.join(pairs[:_NAMED])}"
             )
+        patients = {cases[number].patient for number in copies} - {None}
+        kept = [c for n, c in enumerate(cases) if n not in copies and c.patient not in patients]
         if copies:
-            CONSOLE.print(f"Left out {len(copies)} held-out cases that copy an image in training.")
-        return [case for number, case in enumerate(cases) if number not in copies]
+            CONSOLE.print(
+                f"Left out {len(cases) - len(kept)} held-out cases, of patients who have an image "
+                "in training."
+            )
+        return kept
 
 
 def read_seen(bundle: Path) -> Prints:

@@ -1,5 +1,7 @@
 """From cases to a bundle."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from neuroserve_server.models.manifest import (
 from neuroserve_server.models.sessions import SliceNetwork
 from neuroserve_training import bundle, ensemble
 from neuroserve_training.case import Case
+from neuroserve_training.classes import served_labels
 from neuroserve_training.cnn import team
 from neuroserve_training.cnn.network import Network
 from neuroserve_training.cnn.train import Schedule, train
@@ -50,16 +53,18 @@ class Recipe:
     mask_values: MaskValues | None = None
     start: Path | None = None  # a bundle, in place of the encoder
     skip_copies: bool = False
+    no_tumor_label: str = NO_TUMOR
 
 
 class _Learner:
     """Takes the network through the stages of a run, each with its own checkpoint."""
 
     def __init__(
-        self, recipe: Recipe, labels: list[str], start: Start | None, checkpoints: Path
+        self, recipe: Recipe, labels: list[str], start: Start | None, checkpoints: Path, data: str
     ) -> None:
         self._recipe, self._labels, self._start = recipe, labels, start
         self._checkpoints, self._stages = checkpoints, 0
+        self._origin = f"{data} {start.bundle.version if start else recipe.encoder}"
         self._network: Network | None = None
         if not start:
             self._network = from_imagenet(len(labels), recipe.encoder, recipe.schedule.seed)
@@ -86,7 +91,7 @@ class _Learner:
                 replace(recipe.schedule, steps=steps, learning_rate=rate, seed=seed),
                 self._checkpoints / f"{name}.pt",
                 lambda step, loss: update(step, f"(loss {loss:.3f})"),
-                {"start": start.bundle.version} if start else None,
+                self._origin,
             )
         return team.from_leader(
             lambda: ensemble.fit_members(network, seen, validation, labels, recipe.slices, seed)
@@ -96,7 +101,6 @@ class _Learner:
 def fit(
     cases: list[Case], unlabeled: list[Case], recipe: Recipe, out: Path, checkpoints: Path
 ) -> None:
-    bundle.check_replaceable(out)
     start, steps = Start.of(recipe.start) if recipe.start else None, recipe.schedule.steps
     if not steps and (recipe.refit_steps or not start):
         raise DataError("--steps 0 keeps a network as it is: add --start, and no --refit-steps.")
@@ -107,11 +111,12 @@ def fit(
         f"Split by {split_unit(parts.validation)}: {len(parts.training)} cases to train on, "
         f"{len(parts.validation)} to validate on, {len(parts.test)} kept for `evaluate`."
     )
-    learner = _Learner(recipe, labels, start, checkpoints)
     used, unlabeled = parts.training + parts.validation, _apart(unlabeled, parts, prints)
     pixels = SLICE_HEAD_PIXELS if steps else HEAD_PIXELS
     reading = track("Reading cases", used + unlabeled, used + unlabeled)
     examples = [prepare(case, recipe.mask_values, pixels) for case in reading]
+    data = _digest(used + unlabeled, recipe.mask_values) if steps else ""
+    learner = _Learner(recipe, labels, start, checkpoints, data)
     examples, extra = examples[: len(used)], examples[len(used) :]
     grade = ensemble.fit_grade([(e, case.grade) for e, case in zip(examples, used, strict=True)])
     examples, unoutlined = _settle_outlines(examples, labels, start, steps > 0)
@@ -137,7 +142,8 @@ def fit(
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         name=out.resolve().name,
-        labels=labels,
+        labels=served_labels(labels, recipe.no_tumor_label),
+        no_tumor_label=recipe.no_tumor_label,
         members=members.names,
         preprocessing=Preprocessing(head_pixels=HEAD_PIXELS, tissue_level=TISSUE_LEVEL),
         thresholds=thresholds,
@@ -149,6 +155,24 @@ def fit(
         + (start.bundle.manifest.training_data if start else []),
     )
     bundle.write_bundle(out.resolve(), files, manifest)
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for stage in ("training", "pseudo-labeling", "refitting"):
+        (folder / f"{stage}.pt").unlink(missing_ok=True)
+    with suppress(OSError):  # it was never made, or holds something else too
+        folder.rmdir()
+
+
+def _digest(cases: list[Case], values: MaskValues | None) -> str:
+    """A mended mask or label must not resume the run that learned the wrong one."""
+    digest = hashlib.sha256(repr(sorted((values or {}).items())).encode())
+    for case in cases:
+        digest.update(repr([case.label, *map(str, case.images)]).encode())
+        images = (file for path in case.images.values() for file in case.dicom.get(path, (path,)))
+        for file in (*images, *filter(None, (case.mask, case.brain))):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 def _apart(unlabeled: list[Case], parts: Split, prints: Fingerprints) -> list[Case]:

@@ -14,20 +14,18 @@ from neuroserve.cases import Case as Found
 from neuroserve.cases import find_cases
 from neuroserve.dicom_files import Entry, study_uid
 from neuroserve.names import is_nifti_name, parse_nifti_name
-from neuroserve_server.formats.tables.table import tidy
 from neuroserve_server.imaging.study import Sequence
-from neuroserve_server.models.labels import NO_TUMOR
 from neuroserve_training.case import Case
 from neuroserve_training.errors import DataError
+from neuroserve_training.split import TEST_FOLD, VALIDATION_FOLD
 
-_MEANS_NO_TUMOR = re.compile(r"no|no[-_ ]?tumou?r.*|healthy|normal", re.IGNORECASE)
-_SIDE = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|images", re.IGNORECASE)
+_SIDES = {
+    **dict.fromkeys(("train", "training", "images")),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION_FOLD),
+    **dict.fromkeys(("test", "testing"), TEST_FOLD),
+}
 _MASK = {"seg", "segmentation", "mask"}
 _ANONYMOUS = re.compile(r"(anon\w*|unknown|none|0*)", re.IGNORECASE)
-
-
-def class_name(name: str) -> str:
-    return NO_TUMOR if _MEANS_NO_TUMOR.fullmatch(name) else tidy(name)
 
 
 def read_class_folders(root: Path) -> list[Case]:
@@ -43,16 +41,15 @@ def read_class_folders(root: Path) -> list[Case]:
         first = _on_disk(one.files[0])
         if first in mask_files:
             continue
-        folders = [n for n in first.relative_to(root).parts[:-1] if not _SIDE.fullmatch(n)]
+        above = first.relative_to(root).parts[:-1]
+        folders = [name for name in above if name.lower() not in _SIDES]
+        fold = next((n for name in above if (n := _SIDES.get(name.lower())) is not None), None)
         label, patient, *_ = *(folders or [root.name]), None
         case = _case_of(one, None)
-        mask = masks.get(_stem(first))
         if len(case.images) > 1:
             patient = patient or f"{label}/{parse_nifti_name(first.name).rest}"
-        patient = case.patient or patient
-        cases.append(
-            replace(case, data_set=root.name, label=class_name(label), mask=mask, patient=patient)
-        )
+        case = replace(case, data_set=root.name, label=label, mask=masks.get(_stem(first)))
+        cases.append(replace(case, patient=case.patient or patient, fold=fold))
     return cases
 
 

@@ -10,8 +10,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
 from neuroserve_server.models.manifest import DataSet
+from neuroserve_training.case import Case
 from neuroserve_training.errors import DataError
-from neuroserve_training.index import Case
 
 FOLDS = 5
 TEST_FOLD = 0
@@ -33,6 +33,7 @@ def split_unit(cases: list[Case]) -> Literal["patient", "image"]:
 def split(cases: list[Case], copies: Iterable[tuple[int, int]] = ()) -> Split:
     """Use the folds that the index gives, and deal out the rest evenly within each class.
 
+    A class that was given test or validation cases gets no more of them.
     A set without patients only trains if the sets with patients cover its classes.
     `copies` are pairs of cases that show the same image, and are dealt as one.
     """
@@ -53,10 +54,12 @@ def split(cases: list[Case], copies: Iterable[tuple[int, int]] = ()) -> Split:
     undealt: dict[tuple[str, str], set[str]] = defaultdict(set)
     for case in free:
         undealt[case.data_set, case.label].add(leaders[_unit(case)])
-    for _, units in sorted(undealt.items()):
+    given = {(c.data_set, c.label, c.fold) for c in cases if c.fold in (TEST_FOLD, VALIDATION_FOLD)}
+    for group, units in sorted(undealt.items()):
+        open_folds = [fold for fold in reversed(range(FOLDS)) if (*group, fold) not in given]
         shuffled = sorted(units, key=lambda unit: hashlib.sha256(unit.encode()).digest())
         for position, unit in enumerate(shuffled):
-            folds.setdefault(unit, (FOLDS - 1 - position) % FOLDS)
+            folds.setdefault(unit, open_folds[position % len(open_folds)])
     folds |= {unit: folds[leader] for unit, leader in leaders.items()}
     parts = Split([], [], [])
     held_out = {TEST_FOLD: parts.test, VALIDATION_FOLD: parts.validation}
@@ -66,7 +69,7 @@ def split(cases: list[Case], copies: Iterable[tuple[int, int]] = ()) -> Split:
 
 
 def _unit(case: Case) -> str:
-    return case.patient or "/".join(case.first_image.parts[-3:])
+    return (case.patient or "").casefold() or "/".join(case.first_image.parts[-3:])
 
 
 def class_labels(parts: Split) -> list[str]:
@@ -77,10 +80,13 @@ def class_labels(parts: Split) -> list[str]:
         raise DataError(f"Every case is {labels[0]}. Training needs at least two classes.")
     if UNCERTAIN in labels:
         raise DataError(f"{UNCERTAIN} is the model's word for abstaining. Rename that class.")
-    for name, part in (("train", parts.training), ("validate", parts.validation)):
-        if missing := set(labels) - {case.label for case in part}:
+    dealt = set(labels) - {case.label for case in cases if case.fold is not None}
+    needs = {"train": (labels, parts.training), "validate": (labels, parts.validation)}
+    for name, (needed, part) in (needs | {"test": (dealt, parts.test)}).items():
+        if missing := set(needed) - {case.label for case in part}:
+            names = {case.own_label or case.label for case in cases if case.label in missing}
             raise DataError(
-                f"Too small to split: no case of {', '.join(sorted(missing))} is left to {name} "
+                f"Too small to split: no case of {', '.join(sorted(names))} is left to {name} "
                 "on. A class needs five patients, or cases in fold 1 and in a later fold. "
                 "Near-identical images count as one patient."
             )

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from neuroserve_server.models.bundle import Bundle, load_bundle
 from neuroserve_server.models.manifest import NETWORK_FILE
+from neuroserve_training.classes import trained_labels
 from neuroserve_training.cnn.batches import Sampler
 from neuroserve_training.cnn.network import Network
 from neuroserve_training.cnn.restore import restore
@@ -59,4 +60,4 @@ class Start:
         torch.manual_seed(seed)
         some = examples[:: 1 + len(examples) // _SLICES_FOR_NORMS]
         batch = Sampler(some, labels, torch.device("cpu")).varied(_SLICES_FOR_NORMS, 128)
-        return restore(self.model, self.bundle.manifest.labels, labels, batch.image)
+        return restore(self.model, trained_labels(self.bundle.manifest), labels, batch.image)

@@ -11,7 +11,7 @@ from neuroserve_server.findings import RESEARCH_USE
 from neuroserve_server.imaging.scan import Prepared, plane
 from neuroserve_server.imaging.study import LeftOut, Study
 from neuroserve_server.models.bundle import ClassicalBundle
-from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
+from neuroserve_server.models.labels import UNCERTAIN
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.trace import Stage
 
@@ -45,7 +45,8 @@ def classify_slices(study: Study, bundle: ClassicalBundle, reader: SliceReader) 
         rows = np.array(list(map(pixels if manifest.features == "pixels" else texture, images)))
     votes = bundle.classifier.last_output(rows[:, manifest.columns or slice(None)])
     # Healthy slices do not outvote a tumor.
-    weights = [0.001 if manifest.labels[vote.argmax()] == NO_TUMOR else 1 for vote in votes]
+    healthy = manifest.no_tumor_label
+    weights = [0.001 if manifest.labels[vote.argmax()] == healthy else 1 for vote in votes]
     chances = dict(zip(manifest.labels, np.average(votes, 0, weights).tolist(), strict=True))
     second, first = sorted(chances, key=chances.__getitem__)[-2:]
     reason = ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuroserve_server.classify.ensemble import Ballot
-from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
+from neuroserve_server.models.labels import UNCERTAIN
 from neuroserve_server.models.manifest import Manifest
 
 NOT_BRAIN_MRI = "This does not look like an MRI of the brain."
@@ -51,7 +51,7 @@ def _reason_to_abstain(evidence: Evidence, manifest: Manifest) -> str | None:
         return NOT_BRAIN_MRI
     if ballot.neighbor_distance > limits.neighbor_distance:
         return "This scan is unlike those that the model was trained on."
-    if manifest.labels[first] == NO_TUMOR:
+    if manifest.labels[first] == manifest.no_tumor_label:
         if evidence.has_lesion:
             return "A region is outlined, but the vote is against a tumor."
         if evidence.gap:

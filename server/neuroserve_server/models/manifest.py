@@ -51,6 +51,7 @@ class BaseManifest(BaseModel):
     format_version: int
     name: str
     labels: list[str] = Field(min_length=2)
+    no_tumor_label: str = NO_TUMOR  # a site may have its own word for it, such as healthy
     sha256: dict[str, str]
     holds_embeddings: bool  # of training slices: in a kNN, or as support vectors
     training_data: list[DataSet]
@@ -77,7 +78,7 @@ class Manifest(BaseManifest):
     unoutlined: list[str] = []  # labels that came without a mask, such as a CSF leak
 
     def has_outline(self, label: str) -> bool:
-        return label != NO_TUMOR and label not in self.unoutlined
+        return label != self.no_tumor_label and label not in self.unoutlined
 
     def _settings(self) -> list[object]:
         return [*self.thresholds.model_dump().values(), *self.labels, *self.unoutlined]

@@ -49,11 +49,12 @@ def train(
     schedule: Schedule,
     checkpoint: Path,
     on_progress: Callable[[int, float], None],
-    origin: dict[str, str] | None = None,
+    origin: str = "",
 ) -> Network:
     """Return the running average of the weights, on the CPU.
 
-    Resumes if `checkpoint` exists, and is of the same settings and `origin`.
+    Resumes if `checkpoint` exists, and is of the same settings and `origin`: a digest of the data
+    and of the first weights.
     """
     on_gpu = torch.cuda.is_available()
     device = torch.device("cuda" if on_gpu else "cpu")
@@ -71,8 +72,7 @@ def train(
     parts: dict[str, Any] = {"network": network, "average": average, "optimizer": optimizer}
     run = {**asdict(schedule), "labels": labels, "examples": len(examples)}
     run |= {"processes": team.size()} if team.size() > 1 else {}
-    run |= origin or {}
-    step = _resume(checkpoint, parts, run)
+    step = _resume(checkpoint, parts, run, origin)
     shared = DistributedDataParallel(network) if team.size() > 1 else network
     half_precision = on_gpu or torch.cpu._is_avx512_bf16_supported()
 
@@ -104,7 +104,8 @@ def train(
         is_due = step - saved_at >= _CHECKPOINT_STEPS[device.type] or step == schedule.steps
         if is_due and team.leads():
             state = {name: part.state_dict() for name, part in parts.items()}
-            torch.save({**state, "run": run, "step": step}, checkpoint.with_suffix(".partial"))
+            state |= {"run": run, "step": step, "origin": origin}
+            torch.save(state, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
             saved_at = step
         on_progress(step, loss.item())
@@ -112,14 +113,14 @@ def train(
     return average.module.cpu().eval()
 
 
-def _resume(checkpoint: Path, parts: dict[str, Any], run: dict[str, Any]) -> int:
+def _resume(checkpoint: Path, parts: dict[str, Any], run: dict[str, Any], origin: str) -> int:
     """Only the first process keeps checkpoints, so machines need share no disk."""
     state = team.from_leader(
         lambda: torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else None
     )
     if state is None:
         return 0
-    if state["run"] != run:
+    if state["run"] != run or state.get("origin", origin) != origin:
         raise DataError(
             f"{checkpoint} is from a run with other data or settings. Delete it to start over."
         )

@@ -23,7 +23,7 @@ def evaluate(
     data: options.Data,
     models: Models = "shipped",
     everything: Annotated[
-        bool, Option("--all", help="Score every case: for data that the bundle has not seen.")
+        bool, Option("--all", help="Score every case, though the data has folds.")
     ] = False,
     validation: Annotated[bool, Option("--validation", help="Score fold 1, not fold 0.")] = False,
     record: Annotated[bool, Option("--record", help="Store the scores in the manifest.")] = False,
@@ -35,7 +35,7 @@ def evaluate(
     label: Annotated[str | None, Option(help="The column of classes, in patient records.")] = None,
     server: client_options.Server = None,
 ) -> None:
-    """Score a bundle on fold 0, through the RPCs. `uncertain` counts as wrong."""
+    """Score a bundle through the RPCs, on cases that it has not seen. `uncertain` is wrong."""
     if record and (validation or thorough or server):
         raise DataError("--record stores a bundle's own test scores: use it with --models only.")
     if everything and validation:
@@ -49,10 +49,12 @@ def evaluate(
                 score for path in data for score in score_table(path, label, manifest, client)
             ]
         else:
-            cases = with_labels_of(manifest, options.cases_in(data, sequence, needs_labels=False))
-            part = Part.ALL if everything else Part.VALIDATION if validation else Part.TEST
+            healthy = manifest.no_tumor_label
+            cases = options.cases_in(data, sequence, healthy, needs_labels=False)
+            cases = with_labels_of(manifest, cases)
+            part = Part.ALL if everything else Part.VALIDATION if validation else None
             outlines = isinstance(manifest, Manifest)
-            examiner = Examiner(client, values, thorough, manifest.name, outlines)
+            examiner = Examiner(client, values, thorough, manifest.name, outlines, healthy)
             scores = examiner.score(held_out(cases, part, folder, skip_copies))
     if record:
         write_manifest(folder, manifest.model_copy(update={"quality": scores}))

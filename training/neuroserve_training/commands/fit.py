@@ -1,11 +1,14 @@
 """`neuroserve-train fit`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from neuroserve.cli.tables import print_scores
+from neuroserve_training.bundle import check_replaceable
+from neuroserve_training.classes import no_tumor_label
 from neuroserve_training.commands import options
 from neuroserve_training.errors import DataError
 from neuroserve_training.index import is_index, open_table
@@ -49,11 +52,13 @@ def fit(
         list[Path] | None, _network("More images, to be given pseudo-labels.")
     ] = None,
     checkpoints: Annotated[
-        Path | None, _network("Where a run resumes from.", show_default="OUT.checkpoints")
+        Path | None,
+        _network("Kept for a run to resume from.", show_default="OUT.checkpoints, until done"),
     ] = None,
     seed: Annotated[int, _network("Of all that is random.", min=0, max=10**6)] = 0,
     sequence: options.ImageSequence = None,
     mask_values: options.Mapping = None,
+    healthy: options.Healthy = None,
     skip_copies: options.SkipCopies = False,
     label: Annotated[str | None, _records("The column of classes, by name or number.")] = None,
     patient: Annotated[str | None, _records("The column that names the patients.")] = None,
@@ -79,11 +84,14 @@ def fit(
             label or "label", patient, (*(ignore or ()),), header, (*(missing or ()),)
         )
         plan = records.Recipe(reading, (*(trust or ()),), risk_class, recurrent, folds)
-        print_scores(records.fit(data[0], plan, out))
+        if os.environ.get("RANK", "0") == "0":  # under torchrun, one process is enough for a table
+            print_scores(records.fit(data[0], plan, out))
         return
     if label:
         raise DataError("--label is for one table of patient records, with no column of images.")
-    cases = options.cases_in(data, sequence)
+    check_replaceable(out)
+    cases = options.cases_in(data, sequence, healthy)
+    no_tumor = no_tumor_label(cases, healthy)
     extra = options.cases_in(unlabeled or [], sequence, needs_labels=False)
     from neuroserve_training import fit as fitting  # noqa: PLC0415
     from neuroserve_training.cnn import team  # noqa: PLC0415
@@ -99,6 +107,10 @@ def fit(
         options.mask_values_of(mask_values),
         options.bundle_folder(start) if start else None,
         skip_copies,
+        no_tumor,
     )
+    passing = Path(f"{out.resolve()}.checkpoints")
     with team.joined():
-        fitting.fit(cases, extra, recipe, out, checkpoints or Path(f"{out.resolve()}.checkpoints"))
+        fitting.fit(cases, extra, recipe, out, checkpoints or passing)
+        if team.leads() and not checkpoints:
+            fitting.remove_checkpoints(passing)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from neuroserve_server.imaging.regions import Region
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.models.bundle import DEFAULT_MODEL, SHIPPED
+from neuroserve_training.classes import with_classes
 from neuroserve_training.errors import DataError
 from neuroserve_training.index import Case, read_data_set
 from neuroserve_training.prepare import MaskValues
@@ -24,9 +25,13 @@ Mapping = Annotated[
     list[str] | None,
     Option(metavar="REGION=V,V", help="Mask values of whole, core or enhancing. Repeat for each."),
 ]
+Healthy = Annotated[
+    str | None,
+    Option(help="The class without a tumor.", show_default="no_tumor, healthy, normal or the like"),
+]
 SkipCopies = Annotated[
     bool,
-    Option("--skip-copies", help="Leave out held-out images that copy one in training."),
+    Option("--skip-copies", help="Leave out held-out patients with an image in training."),
 ]
 
 
@@ -38,9 +43,14 @@ def bundle_folder(name: str | Path) -> Path:
 
 
 def cases_in(
-    paths: list[Path], sequence: Sequence | None, *, needs_labels: bool = True
+    paths: list[Path],
+    sequence: Sequence | None,
+    healthy: str | None = None,
+    *,
+    needs_labels: bool = True,
 ) -> list[Case]:
-    return [c for path in paths for c in read_data_set(path, sequence, needs_labels=needs_labels)]
+    cases = [c for path in paths for c in read_data_set(path, sequence, needs_labels=needs_labels)]
+    return with_classes(cases, healthy)
 
 
 def mask_values_of(mappings: list[str] | None) -> MaskValues | None:

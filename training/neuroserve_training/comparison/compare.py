@@ -13,6 +13,7 @@ from neuroserve_server.models.manifest import (
 )
 from neuroserve_training import bundle
 from neuroserve_training.case import Case
+from neuroserve_training.classes import no_tumor_label, served_labels, trained_labels
 from neuroserve_training.comparison import plots, run, tables
 from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, Candidate
 from neuroserve_training.copies import Fingerprints, read_seen, seen_file
@@ -43,7 +44,7 @@ def compare(
     prints, manifest = Fingerprints(cases, skips=skip_copies), start.bundle.manifest
     parts = prints.split(cases)
     labels = class_labels(parts)
-    if lacking := [label for label in labels if label not in manifest.labels]:
+    if lacking := [label for label in labels if label not in trained_labels(manifest)]:
         raise DataError(f"{manifest.name} has no class {lacking[0]}. Leave --models out.")
     held_out = prints.unseen_by(parts.test, start.folder)
     if len({case.label for case in held_out}) < 2:
@@ -51,6 +52,7 @@ def compare(
     seen = run.read_side(parts.training + parts.validation, labels, start.bundle)
     test = run.read_side(held_out, labels, start.bundle)
     results = [*run.classical_results(seen, test), *run.network_results(test, labels, start.bundle)]
+    labels = served_labels(labels, no_tumor_label(seen.cases))
     out.mkdir(parents=True, exist_ok=True)
     notes = tables.summary(results, seen, test, f"{manifest.name}, version {manifest.version}")
     print_table(tables.HEADER, tables.write_tables(out, results, test, labels, notes))
@@ -86,6 +88,7 @@ def _manifest(
         format_version=LATEST_FORMAT_VERSION,
         name=candidate.name,
         labels=labels,
+        no_tumor_label=no_tumor_label(seen.cases),
         sha256=bundle.sums(files),
         holds_embeddings=candidate.holds_rows,
         training_data=described(seen.cases),

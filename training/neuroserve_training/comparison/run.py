@@ -14,15 +14,21 @@ from sklearn.model_selection import train_test_split
 from neuroserve_server.classify.ensemble import vote
 from neuroserve_server.classify.features import pixels, texture
 from neuroserve_server.imaging.grid import HEAD_PIXELS
+from neuroserve_server.imaging.measurements import areas
+from neuroserve_server.imaging.regions import CORE, WHOLE
+from neuroserve_server.imaging.scan import plane
+from neuroserve_server.imaging.study import REFERENCE_ORDER
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.manifest import CNN_MEMBER
 from neuroserve_server.models.sessions import Reading, Session
 from neuroserve_training import classical
 from neuroserve_training.case import Case
+from neuroserve_training.classes import trained_labels
 from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, Candidate, Features
-from neuroserve_training.errors import DataError, ExportError
+from neuroserve_training.errors import ExportError
 from neuroserve_training.prepare import prepare
 from neuroserve_training.progress import track
+from neuroserve_training.pseudo_labels import with_outline
 from neuroserve_training.selection import one_of_each_group
 
 _TEXTURE_GROUPS = 5
@@ -53,14 +59,7 @@ class Result:
 
 
 def read_side(cases: list[Case], labels: list[str], bundle: Bundle) -> Side:
-    images = []
-    for case in track("Reading cases", cases, cases):
-        example = prepare(replace(case, mask=None, brain=None), None, HEAD_PIXELS)
-        if not example.is_slice or len(example.images) > 1:
-            raise DataError(
-                f"{case.first_image} is no single slice, and `compare` takes only those."
-            )
-        images.append(example.cut(0))
+    images = [_key_slice(case, bundle) for case in track("Reading cases", cases, cases)]
     readings = [bundle.network.read(image) for image in track("Embedding", images, images)]
     rows: dict[Features, classical.Rows] = {
         "pixels": np.array([pixels(image[0]) for image in images]),
@@ -77,6 +76,18 @@ def read_side(cases: list[Case], labels: list[str], bundle: Bundle) -> Side:
     return Side(cases, truth, units, readings, rows, seconds)
 
 
+def _key_slice(case: Case, bundle: Bundle) -> NDArray[np.uint8]:
+    """Of the reference sequence. A volume gives the slice where its tumor is widest."""
+    example = prepare(replace(case, mask=None, brain=None), None, HEAD_PIXELS)
+    axis, index = example.planes[0], example.shape[example.planes[0]] // 2
+    if not example.is_slice:  # by the network's outline, since a mask would give the label away
+        masks = with_outline(replace(example, label=""), bundle.network).masks
+        if (tumor := masks.get(WHOLE, masks.get(CORE))) is not None:
+            index = int(areas(tumor, axis).argmax())
+    sequence = min(example.images, key=[*REFERENCE_ORDER, None].index)
+    return plane(example.images[sequence], axis, index)[None]
+
+
 def classical_results(seen: Side, test: Side) -> list[Result]:
     candidates = [Candidate(*pair) for pair in product(FEATURES, CLASSIFIERS)]
     with warnings.catch_warnings(action="ignore"):  # of convergence and of collinear features
@@ -87,7 +98,7 @@ def network_results(test: Side, labels: list[str], bundle: Bundle) -> Iterator[R
     """The bundle's own votes, among the classes that the data has."""
     members = bundle.manifest.members
     votes = np.array([ballot.votes for ballot in vote(test.readings, bundle)])
-    votes = votes[:, :, [bundle.manifest.labels.index(label) for label in labels]] + 1e-9
+    votes = votes[:, :, [trained_labels(bundle.manifest).index(label) for label in labels]] + 1e-9
     votes /= votes.sum(2, keepdims=True)
     seconds, why = test.seconds["embedding"], "it is part of the network's own bundle"
     if CNN_MEMBER in members:

@@ -44,6 +44,7 @@ class Examiner:
     thorough: bool = False
     model: str = ""
     outlines: bool = True  # false for a model that only classifies
+    no_tumor_label: str = NO_TUMOR
 
     def score(self, cases: list[Case]) -> list[Score]:
         with ThreadPoolExecutor(_CASES_AT_ONCE) as pool:
@@ -52,13 +53,13 @@ class Examiner:
 
     def observe(self, case: Case) -> Iterator[Observation]:
         if not self.outlines:
-            yield from _of_label(case, self._classify(case))
+            yield from _of_label(case, self._classify(case), self.no_tumor_label)
             return
         truth = read_regions(case, self.mask_values)
         # A lone image goes unnamed, as a picture from a user does.
         answer = self._segment(case, list(case.images), named=len(case.images) > 1)
         if case.label:
-            yield from _of_label(case, answer)
+            yield from _of_label(case, answer, self.no_tumor_label)
         for region, true in truth.items():
             overlap = region_dice(answer, region, true)
             yield Observation(f"mean Dice, {region}", overlap)
@@ -104,18 +105,20 @@ def region_dice(
     return statistics.dice(np.isin(mask, SCORED_VALUES[region]).reshape(true.shape), true)
 
 
-def _of_label(case: Case, answer: service_pb2.SegmentResponse) -> Iterator[Observation]:
-    found = answer.classification
-    if case.label == NO_TUMOR:
-        clean = found.label in (NO_TUMOR, UNCERTAIN) and not answer.measurements.lesions
+def _of_label(
+    case: Case, answer: service_pb2.SegmentResponse, healthy: str
+) -> Iterator[Observation]:
+    found, true = answer.classification, healthy if case.label == NO_TUMOR else case.label
+    if true == healthy:
+        clean = found.label in (healthy, UNCERTAIN) and not answer.measurements.lesions
         yield Observation("empty mask and no tumor label", clean)
     else:
-        yield Observation(f"called {NO_TUMOR}", found.label == NO_TUMOR)
-    yield Observation("accuracy", found.label == case.label)
+        yield Observation(f"called {NO_TUMOR}", found.label == healthy)
+    yield Observation("accuracy", found.label == true)
     for vote in found.votes:
-        yield Observation(f"accuracy of the {vote.member}", vote.label == case.label)
+        yield Observation(f"accuracy of the {vote.member}", vote.label == true)
     confidence, likeliest = max((p, label) for label, p in found.probabilities.items())
-    pair = confidence, likeliest == case.label
+    pair = confidence, likeliest == true
     yield Observation("calibration error", pair, statistics.calibration_error)
     if case.grade:
         pair = case.grade == "high", found.grade == case.grade

@@ -20,7 +20,7 @@ from neuroserve_server.imaging.regions import Tissue
 from neuroserve_server.imaging.study import Series
 from neuroserve_server.limits import Limits
 from neuroserve_server.models.bundle import Bundle
-from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
+from neuroserve_server.models.labels import UNCERTAIN
 
 _LONGEST_REASON = 2000
 
@@ -134,7 +134,7 @@ def _summary(findings: Findings) -> Summary:
         conclusion = f"Indeterminate: a tumor is not ruled out. {verdict.uncertain_reason}"
         return Summary("AI: indeterminate", codes.INDETERMINATE, conclusion, comments)
     probabilities = {codes.CERTAINTY: verdict.probabilities[verdict.label]}
-    if verdict.label == NO_TUMOR:
+    if verdict.label == findings.bundle.manifest.no_tumor_label:
         conclusion = "No findings: none of the tumor types considered was found."
         return Summary(
             "AI: no findings", codes.ABSENT, conclusion, comments, None, None, probabilities
