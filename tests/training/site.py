@@ -66,5 +66,7 @@ def write_site(root, healthy_study, seeds, classes=CLASSES):
             (folder := root / label / patient).mkdir(parents=True)
             (folder / f"scan{suffix}").write_bytes(encoded(image, suffix, patient))
             if tumor.any() and suffix != ".dcm":
-                (folder / f"scan_mask{suffix}").write_bytes(encoded(255 * 6 * tumor.astype("i2"), suffix, patient))
+                (folder / f"scan_mask{suffix}").write_bytes(
+                    encoded(255 * 6 * tumor.astype("i2"), suffix, patient)
+                )
     return root

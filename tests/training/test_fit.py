@@ -33,7 +33,9 @@ def folders(tmp_path_factory):
     y, x = np.indices((96, 96)) - 48
     rng = np.random.default_rng(0)
     for number in range(10):
-        disc = (np.hypot(y, x) < 36 + number) * np.kron(rng.uniform(0.6, 1, (16, 16)), np.ones((6, 6)))
+        disc = (np.hypot(y, x) < 36 + number) * np.kron(
+            rng.uniform(0.6, 1, (16, 16)), np.ones((6, 6))
+        )
         patterns = (np.hypot(y, x) % 8 < 4, np.hypot(y - number, x) < 9)
         for label, pattern in zip(LABELS, patterns, strict=True):
             (root / label).mkdir(exist_ok=True)

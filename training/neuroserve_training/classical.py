@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -22,6 +24,8 @@ CALIBRATION_FOLDS = 3
 _TOLERANCE = 1e-4
 _NEIGHBORS = 15
 _REFERENCES = 1000
+_LEAST_SHRINKAGE = 0.05
+_TIE = 1e-4  # of a distance
 
 Rows = NDArray[np.float32]
 
@@ -37,13 +41,34 @@ def _calibrated(svm: SVC | LinearSVC) -> CalibratedClassifierCV:
     return CalibratedClassifierCV(svm, cv=CALIBRATION_FOLDS, ensemble=False)
 
 
-def fit_members(embeddings: Rows, labels: NDArray[np.intp], check: Rows) -> dict[str, Exported]:
+def fit_members(
+    embeddings: Rows, labels: NDArray[np.intp], check: Rows, *, borrowed: bool = False
+) -> dict[str, Exported]:
+    """A `borrowed` embedding was learned for other classes, and may barely show these."""
     # Distance weights export wrongly too.
     members = {
         "svm": _calibrated(SVC()),
         "knn": KNeighborsClassifier(_NEIGHBORS, algorithm="brute"),
     }
-    return {name: export(name, m.fit(embeddings, labels), check) for name, m in members.items()}
+    steps = [_whitening(embeddings, labels)] if borrowed else []
+    rows = steps[0].transform(embeddings) if steps else embeddings
+    return {
+        name: export(name, make_pipeline(*steps, member.fit(rows, labels)), check)
+        for name, member in members.items()
+    }
+
+
+def _whitening(rows: Rows, labels: NDArray[np.intp]) -> PCA:
+    """Evens out the spread within the classes, so that faint differences between them count."""
+    means = np.array([rows[labels == label].mean(0) for label in range(labels.max() + 1)])
+    spread = rows - means[labels]
+    shrinkage = max(_LEAST_SHRINKAGE, ledoit_wolf_shrinkage(spread))
+    # Rows of zeros change no direction, and give a small site all the components too.
+    padded = np.vstack([spread, np.zeros((rows.shape[1],) * 2, np.float32)])
+    pca = PCA(whiten=True, svd_solver="full").fit(padded)
+    pca.explained_variance_ += shrinkage * pca.explained_variance_.mean() + 1e-9
+    pca.mean_ = rows.mean(0)
+    return pca
 
 
 def fit_neighbors(embeddings: Rows, check: Rows) -> Exported:
@@ -77,7 +102,17 @@ def export(name: str, model: Any, check: Rows) -> Exported:
     if not classifies:  # a root near zero magnifies rounding, so compare before it
         difference = float(np.abs(answers**2 - expected**2).max())
     else:
-        difference = float(np.abs(answers - expected).max())
+        difference = float(np.abs(answers - expected)[~_tied(model, last, check)].max(initial=0))
     if not difference <= _TOLERANCE:
         raise ExportError(f"The {name} differs from its ONNX export by {difference:.2g}.")
     return Exported(content, answers)
+
+
+def _tied(model: Any, last: Any, rows: Rows) -> NDArray[np.bool_]:
+    """The rows for which rounding decides who is a kNN's last neighbor."""
+    if not isinstance(last, KNeighborsClassifier) or last.n_neighbors >= last.n_samples_fit_:
+        return np.zeros(len(rows), bool)
+    for _, step in getattr(model, "steps", [])[:-1]:
+        rows = step.transform(rows)
+    *_, inside, outside = last.kneighbors(rows, last.n_neighbors + 1)[0].T
+    return np.asarray(outside - inside <= _TIE * outside)

@@ -52,16 +52,20 @@ def fit_members(
     labels: list[str],
     slices: int,
     seed: int,
+    borrowed: bool,
 ) -> Members:
     """The SVM and the kNN learn from the int8 network's embeddings, since it is what serves."""
     CONSOLE.print("Quantizing the network")
-    seen = draw_slices(training, labels, slices, 0.5, seed)
-    unseen = draw_slices(validation, labels, slices, 0.15, seed)
+    draws = min(slices, _CALIBRATION_SLICES) if borrowed else slices
+    seen = draw_slices(training, labels, draws, 0.5, seed)
+    unseen = draw_slices(validation, labels, draws, 0.15, seed)
     model = export_int8(network, seen[:: max(1, len(seen) // _CALIBRATION_SLICES)])
     served = SliceNetwork(model)
     readings = _read(served, unseen, "Reading validation slices")
     CONSOLE.print(check_int8(network, unseen, readings))
-    return _fit_on(model, seen, unseen, readings, labels)
+    if borrowed:
+        return refit_members(model, training, validation, labels, slices, seed)
+    return _fit_on(model, seen, unseen, readings, labels, borrowed=False)
 
 
 def refit_members(
@@ -72,20 +76,29 @@ def refit_members(
     slices: int,
     seed: int,
 ) -> Members:
-    """Around a network that stays as it is. Its own vote is for other classes, and is dropped."""
+    """Around a network that began with other classes, on the site's slices as they are."""
     seen, unseen = (own_slices(part, labels, slices, seed) for part in (training, validation))
     readings = _read(SliceNetwork(model), unseen, "Reading validation slices")
-    members = _fit_on(model, seen, unseen, readings, labels)
+    return _fit_on(model, seen, unseen, readings, labels, borrowed=True)
+
+
+def without_cnn(members: Members) -> Members:
+    """For a network whose own vote is still for other classes."""
     return replace(members, names=members.names[1:], votes=members.votes[1:])
 
 
 def _fit_on(
-    model: bytes, seen: list[Slice], unseen: list[Slice], readings: list[Reading], labels: list[str]
+    model: bytes,
+    seen: list[Slice],
+    unseen: list[Slice],
+    readings: list[Reading],
+    labels: list[str],
+    borrowed: bool,
 ) -> Members:
     served = SliceNetwork(model)
     embeddings = np.array([r.embedding for r in _read(served, seen, "Reading training slices")])
     check = np.array([reading.embedding for reading in readings])
-    voters = classical.fit_members(embeddings, _truth(seen, labels), check)
+    voters = classical.fit_members(embeddings, _truth(seen, labels), check, borrowed=borrowed)
     neighbors = classical.fit_neighbors(embeddings, check)
     return Members(
         files={NETWORK_FILE: model, NEIGHBORS_FILE: neighbors.onnx}

@@ -78,7 +78,9 @@ class _Learner:
         self._stages += 1
         if start and not steps:
             data = seen, validation, labels, recipe.slices, seed
-            return team.from_leader(lambda: ensemble.refit_members(start.model, *data))
+            return ensemble.without_cnn(
+                team.from_leader(lambda: ensemble.refit_members(start.model, *data))
+            )
         first = start.network(seen, labels, seed) if start and not self._network else self._network
         assert first
         if team.leads():
@@ -92,9 +94,13 @@ class _Learner:
                 self._checkpoints / f"{name}.pt",
                 lambda step, loss: update(step, f"(loss {loss:.3f})"),
                 self._origin,
+                # A crop may miss what an unoutlined slice is labeled for.
+                crops=all(e.masks.keys() - {BRAIN} or e.label == NO_TUMOR for e in seen),
             )
         return team.from_leader(
-            lambda: ensemble.fit_members(network, seen, validation, labels, recipe.slices, seed)
+            lambda: ensemble.fit_members(
+                network, seen, validation, labels, recipe.slices, seed, bool(start)
+            )
         )
 
 
@@ -130,6 +136,11 @@ def fit(
         training += [e if e.label in unoutlined else with_outline(e, network) for e in added]
         members = learner.learn("pseudo-labeling", training, validation, steps)
     files, thresholds = ensemble.fit_decision(members, labels)
+    if start:  # a site's few validation patients understate how far brains lie apart
+        farthest = max(
+            thresholds.neighbor_distance, start.bundle.manifest.thresholds.neighbor_distance
+        )
+        thresholds = thresholds.model_copy(update={"neighbor_distance": farthest})
     keeps_regions = start and not steps and start.files(REGIONS_FILE)
     if not keeps_regions:
         files |= team.from_leader(lambda: fit_regions(validation, members.files[NETWORK_FILE]))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from neuroserve_training.cnn.batches import Sampler
 from neuroserve_training.example import Example
 
 _CHUNK = 16
-_LEAST_OF_CLASS = 20
+_LEAST_OF_CLASS = 24
 _FROM_A_VOLUME = 20
 
 
@@ -45,7 +46,7 @@ def draw_slices(
 
 
 def own_slices(examples: list[Example], labels: list[str], most: int, seed: int) -> list[Slice]:
-    """Each single slice as it is, and draws from volumes and from classes that have few."""
+    """Each single slice as it is, draws from volumes, and more views of a class that has few."""
     singles = [example for example in examples if example.is_slice]
     picks = np.sort(np.random.default_rng(seed).permutation(len(singles))[:most])
     slices = []
@@ -56,9 +57,25 @@ def own_slices(examples: list[Example], labels: list[str], most: int, seed: int)
         )
     if volumes := [example for example in examples if not example.is_slice]:
         slices += draw_slices(volumes, labels, min(most, _FROM_A_VOLUME * len(volumes)), 0.3, seed)
+    rng = np.random.default_rng(seed)
     for number, label in enumerate(labels):
-        lack = _LEAST_OF_CLASS - sum(item.label == number for item in slices)
-        if lack > 0:
-            own = [example for example in examples if example.label == label]
-            slices += draw_slices(own, labels, lack, 1, seed)
+        own = [item for item in slices if item.label == number]
+        if not own:
+            examples_of_class = [example for example in examples if example.label == label]
+            own = draw_slices(examples_of_class, labels, _LEAST_OF_CLASS, 0, seed)
+            slices += own
+        slices += [
+            _another_view(one, rng) for one in (own * _LEAST_OF_CLASS)[len(own) : _LEAST_OF_CLASS]
+        ]
     return slices
+
+
+def _another_view(item: Slice, rng: np.random.Generator) -> Slice:
+    """Mirrored or not, and a little turned, smaller and brighter or darker. It has no mask."""
+    rows, columns = item.image.shape[1:]
+    turn = cv2.getRotationMatrix2D(
+        (columns / 2, rows / 2), rng.uniform(-8, 8), rng.uniform(0.92, 1)
+    )
+    image = np.array([cv2.warpAffine(one, turn, (columns, rows)) for one in item.image])
+    image = (image[..., :: rng.choice((1, -1))] * rng.uniform(0.92, 1.08)).clip(0, 255)
+    return Slice(image.astype(np.uint8), item.label, CORE, np.zeros_like(item.mask))

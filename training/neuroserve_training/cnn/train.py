@@ -50,6 +50,8 @@ def train(
     checkpoint: Path,
     on_progress: Callable[[int, float], None],
     origin: str = "",
+    *,
+    crops: bool = True,
 ) -> Network:
     """Return the running average of the weights, on the CPU.
 
@@ -90,7 +92,7 @@ def train(
     while sampler and step < schedule.steps:
         torch.manual_seed(schedule.seed * 10**7 + step + team.rank() * 1_000_003)
         count = schedule.batch_size * min(_STEPS_PER_DRAW, schedule.steps - step)
-        side = CANVAS_PIXELS if on_gpu else schedule.side_at(step)
+        side = CANVAS_PIXELS if on_gpu or not crops else schedule.side_at(step)
         for batch in sampler.varied(count, side).split(schedule.batch_size):
             for group in optimizer.param_groups:
                 group["lr"] = schedule.rate_at(step)
