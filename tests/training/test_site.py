@@ -1,5 +1,6 @@
 import shutil
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,6 @@ from tests.support import need_module, nifti_bytes
 from tests.training.site import CLASSES, command, encoded, evaluate, scan, write_site
 
 need_module("torch")
-
-import torch  # noqa: E402
 
 from neuroserve_server.imaging.regions import WHOLE  # noqa: E402
 from neuroserve_server.imaging.study import Sequence  # noqa: E402
@@ -105,15 +104,15 @@ def test_training_goes_on_from_the_shipped_network_with_unlabeled_images(
 
 
 def test_the_restored_network_answers_as_the_shipped_one(site, tmp_path):
-    examples = [prepare(case) for case in read_data_set(site / "high-grade tumor")[:2]]
+    examples = [replace(prepare(case), label="glioma") for case in read_data_set(site / TWO[1])[:2]]
     start = Start.of(SHIPPED / DEFAULT_MODEL)
-    with torch.no_grad():
-        network = start.network(examples, [*start.bundle.manifest.labels, examples[0].label], 0)
+    network = start.network(examples, start.bundle.manifest.labels, 0)
     export_float(network, tmp_path / "float.onnx")
     image = examples[0].as_served()
     ours = SliceNetwork((tmp_path / "float.onnx").read_bytes()).read(image)
     theirs = start.bundle.network.read(image)
     assert ours.embedding @ theirs.embedding > 0.98
+    assert ours.label == pytest.approx(theirs.label, abs=0.15)
     assert np.abs(ours.masks.astype(int) - theirs.masks).mean() < 2
 
 

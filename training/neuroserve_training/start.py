@@ -3,20 +3,25 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
+from sklearn.linear_model import LogisticRegression
+from torch import nn
 
 from neuroserve_server.models.bundle import Bundle, load_bundle
-from neuroserve_server.models.manifest import NETWORK_FILE
+from neuroserve_server.models.manifest import CNN_MEMBER, NETWORK_FILE
 from neuroserve_training.classes import trained_labels
 from neuroserve_training.cnn.batches import Sampler
-from neuroserve_training.cnn.network import Network
+from neuroserve_training.cnn.network import EMBEDDING_SIZE, LABEL_GAIN, Network
 from neuroserve_training.cnn.restore import restore
 from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
+from neuroserve_training.slices import Slice, own_slices
 
 _SLICES_FOR_NORMS = 32
+_SLICES_FOR_HEAD = 500
 
 
 def from_imagenet(classes: int, encoder: str, seed: int) -> Network:
@@ -60,4 +65,20 @@ class Start:
         torch.manual_seed(seed)
         some = examples[:: 1 + len(examples) // _SLICES_FOR_NORMS]
         batch = Sampler(some, labels, torch.device("cpu")).varied(_SLICES_FOR_NORMS, 128)
-        return restore(self.model, trained_labels(self.bundle.manifest), labels, batch.image)
+        manifest = self.bundle.manifest
+        network = restore(self.model, batch.image)
+        if labels != trained_labels(manifest) or CNN_MEMBER not in manifest.members:
+            network.heads.label = self._head(own_slices(examples, labels, _SLICES_FOR_HEAD, seed))
+        return network
+
+    def _head(self, slices: list[Slice]) -> nn.Linear:
+        """Fitted to the embedding as it is. A random one would pull it apart in the first steps."""
+        rows = [LABEL_GAIN * self.bundle.network.read(item.image).embedding for item in slices]
+        model = LogisticRegression(class_weight="balanced", max_iter=500)
+        model.fit(rows, [item.label for item in slices])
+        weight, bias = model.coef_, model.intercept_
+        if len(weight) == 1:  # two classes share one row
+            weight, bias = (np.concatenate([-part, part]) / 2 for part in (weight, bias))
+        head = nn.Linear(EMBEDDING_SIZE, len(weight))
+        head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        return head

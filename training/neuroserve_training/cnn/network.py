@@ -10,6 +10,7 @@ from neuroserve_server.imaging.regions import CORE, WHOLE
 from neuroserve_server.imaging.study import Sequence
 
 EMBEDDING_SIZE = 128
+LABEL_GAIN = 8  # on the embedding, whose length is 1
 MASK_CHANNELS = 4
 
 
@@ -124,7 +125,8 @@ class _Heads(nn.Module):
         parts = [scene, pooled(sixteenth, F.avg_pool2d(weight, 2)), pooled(at8, weight)]
         joined = torch.cat([self.dropout(torch.cat(parts, 1)), 3 * tumor.amax((2, 3))], 1)
         embedding = F.normalize(self.embed(joined).float())
-        return embedding, self.label(8 * embedding), self.sequence(scene), self.brain_mri(scene)
+        label = self.label(LABEL_GAIN * embedding)
+        return embedding, label, self.sequence(scene), self.brain_mri(scene)
 
 
 class Network(nn.Module):

@@ -15,29 +15,22 @@ from neuroserve_training.errors import DataError
 _FILTER_NORM = 0.7  # as in an ImageNet ResNet-18. Before a batch norm, it sets only the step size.
 
 
-def restore(model: bytes, old_labels: list[str], labels: list[str], images: Tensor) -> Network:
-    """It gives the same masks and embedding, and keeps the vote of each class that it knows.
+def restore(model: bytes, images: Tensor) -> Network:
+    """It gives the same masks, embedding and vote.
 
     Export folded each batch norm into its convolution. They are parted again so that the norm's
     statistics are those of `images`, which lets training go on as it ended.
     """
-    network = Network(len(labels)).eval()
     stored = dict(_weights(onnx.load_from_string(model).graph))
-    modules = list(network.named_modules())
     try:
+        network = Network(len(stored["heads.label"][0])).eval()
+        modules = list(network.named_modules())
         with torch.no_grad():
             for (name, module), (_, after) in pairwise([*modules, ("", network)]):
-                if module is network.heads.label:
+                if isinstance(module, nn.Conv2d | nn.Linear):
                     weight, bias = stored[name]
-                    _keep_classes(network.heads.label, weight, bias, old_labels, labels)
-                elif isinstance(module, nn.Conv2d | nn.Linear):
-                    weight, bias = stored[name]
-                    _load(
-                        module,
-                        after,
-                        weight * (TISSUE_LEVEL if name == "encoder.conv1" else 1),
-                        bias,
-                    )
+                    scale = TISSUE_LEVEL if name == "encoder.conv1" else 1
+                    _load(module, after, weight * scale, bias)
     except (KeyError, RuntimeError):
         raise DataError("That bundle's network has another design than this release's.") from None
     with torch.no_grad():
@@ -75,12 +68,3 @@ def _load(layer: nn.Conv2d | nn.Linear, norm: nn.Module, weight: Tensor, bias: T
         hook.remove()
 
     hook = norm.register_forward_pre_hook(unfold)
-
-
-def _keep_classes(
-    head: nn.Linear, weight: Tensor, bias: Tensor, old_labels: list[str], labels: list[str]
-) -> None:
-    for number, label in enumerate(labels):
-        if label in old_labels:
-            head.weight[number] = weight[old_labels.index(label)]
-            head.bias[number] = bias[old_labels.index(label)]
