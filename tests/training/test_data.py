@@ -6,6 +6,7 @@ from PIL import Image
 
 from neuroserve_server.imaging.regions import Region
 from neuroserve_server.imaging.study import Sequence
+from neuroserve_training.classes import no_tumor_label, with_classes
 from neuroserve_training.errors import DataError
 from neuroserve_training.evaluation import statistics
 from neuroserve_training.index import Case, read_data_set
@@ -40,9 +41,7 @@ def test_images_without_patients_are_scored_as_such_or_only_train():
 
 
 def test_class_folders_give_labels(tmp_path):
-    for name in ("Training/glioma/1.jpg", "Testing/notumor/1.JPG", "Training/glioma/._1.jpg"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
+    touched(tmp_path, "Training/glioma/1.jpg", "Testing/notumor/1.JPG", "Training/glioma/._1.jpg")
     assert [c.label for c in read_data_set(tmp_path)] == ["no_tumor", "glioma"]
 
 
@@ -80,3 +79,58 @@ def test_an_interval_counts_patients_and_not_their_slices():
 def test_calibration_error_is_the_gap_between_confidence_and_accuracy():
     rows = np.array([(0.9, 1)] * 7 + [(0.9, 0)] * 3 + [(0.5, 1), (0.5, 0)] * 5)
     assert statistics.calibration_error(rows) == pytest.approx(0.1)
+
+
+def touched(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        ("a/1.jpg", "a/1_mask.png"),
+        ("a/p/p_flair.nii.gz", "a/p/p_seg.nii.gz"),
+        ("a/images/1.png", "a/masks/1.png"),
+        ("images/a/1.nii", "Labels/a/1.nii.gz"),
+    ],
+)
+def test_a_mask_is_found_by_its_images_name_and_is_no_case(tmp_path, image, mask):
+    store = touched(tmp_path / "store", image, mask)
+    (linked := tmp_path / "linked").mkdir()
+    for folder in store.iterdir():
+        (linked / folder.name).symlink_to(folder)
+    for root in (store, linked):
+        (found,) = read_data_set(root)
+        assert (found.first_image, found.mask, found.label) == (root / image, root / mask, "a")
+
+
+def test_a_testing_folder_is_fold_0_and_nothing_else_is(tmp_path):
+    touched(tmp_path, "Testing/a/1.png", *(f"Training/a/{n}.png" for n in range(8)))
+    parts = split(read_data_set(tmp_path))
+    assert [case.first_image.parts[-3] for case in parts.test] == ["Testing"]
+    assert len(parts.validation) == 2
+
+
+def test_copies_are_dealt_to_one_side():
+    cases = [case(n) for n in range(20)]
+    for side in vars(split(cases, [(n, n + 10) for n in range(10)])).values():
+        numbers = {int(one.first_image.stem) for one in side}
+        assert numbers == {(n + 10) % 20 for n in numbers}
+
+
+@pytest.mark.parametrize(
+    ("names", "healthy", "served"),
+    [
+        (["Healthy", "healthy"], None, "Healthy"),
+        (["notumor"], None, "no_tumor"),
+        (["healthy", "normal"], None, "no_tumor"),
+        (["gesund"], "Gesund", "gesund"),
+    ],
+)
+def test_the_healthy_class_keeps_the_sites_word(names, healthy, served):
+    cases = with_classes([case(0, name) for name in (*names, "no tumor, CSF leak")], healthy)
+    assert [one.label for one in cases] == ["no_tumor"] * len(names) + ["no tumor, CSF leak"]
+    assert no_tumor_label(cases, healthy) == served

@@ -1,5 +1,6 @@
 """Find cases in folders, as `neuroserve classify` does, and take their classes from the names."""
 
+import glob
 import re
 import warnings
 from collections import defaultdict
@@ -10,13 +11,14 @@ from pathlib import Path
 import pydicom
 
 from neuroserve import CaseError
+from neuroserve.cases import PICTURE_SUFFIXES, find_cases
 from neuroserve.cases import Case as Found
-from neuroserve.cases import find_cases
 from neuroserve.dicom_files import Entry, study_uid
 from neuroserve.names import is_nifti_name, parse_nifti_name
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_training.case import Case
 from neuroserve_training.errors import DataError
+from neuroserve_training.progress import CONSOLE
 from neuroserve_training.split import TEST_FOLD, VALIDATION_FOLD
 
 _SIDES = {
@@ -24,8 +26,12 @@ _SIDES = {
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION_FOLD),
     **dict.fromkeys(("test", "testing"), TEST_FOLD),
 }
-_MASK = {"seg", "segmentation", "mask"}
+_MASK = {"seg", "segmentation", "mask", "label"}
+_MASK_NAME = re.compile(rf"(^|[-_ .+])({'|'.join(_MASK)})\.\w+(\.gz)?$", re.IGNORECASE)
+_MASK_FOLDERS = ("masks", "labels", "segmentations")
 _ANONYMOUS = re.compile(r"(anon\w*|unknown|none|0*)", re.IGNORECASE)
+
+_Stem = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def read_class_folders(root: Path) -> list[Case]:
@@ -48,8 +54,14 @@ def read_class_folders(root: Path) -> list[Case]:
         case = _case_of(one, None)
         if len(case.images) > 1:
             patient = patient or f"{label}/{parse_nifti_name(first.name).rest}"
-        case = replace(case, data_set=root.name, label=label, mask=masks.get(_stem(first)))
+        case = replace(
+            case, data_set=root.name, label=label, mask=masks.get(_stem(first.relative_to(root)))
+        )
         cases.append(replace(case, patient=case.patient or patient, fold=fold))
+    if not cases:
+        raise DataError(f"{root} holds masks and no images.")
+    if spare := sorted(mask_files - {case.mask for case in cases}):
+        CONSOLE.print(f"{len(spare)} masks match no image by name, such as {spare[0]}.")
     return cases
 
 
@@ -113,13 +125,22 @@ def _patient_id(file: Entry) -> str | None:
     return None if _ANONYMOUS.fullmatch(patient) else patient
 
 
-def _stem(path: Path) -> tuple[Path, tuple[str, ...]]:
-    """Its folder, and the words of its name without a NIfTI file's sequence."""
+def _stem(path: Path) -> _Stem:
+    """What an image shares with its mask: the other folders, and the other words of its name."""
     name = parse_nifti_name(path.name).rest if is_nifti_name(path.name) else path.stem.lower()
-    return path.parent, tuple(re.findall(r"[^-_ .+]+", name))
+    words = re.findall(r"[^-_ .+]+", name)
+    folders = [part for part in path.parts[:-1] if part.lower() not in ("images", *_MASK_FOLDERS)]
+    return (*folders,), (*(words[:-1] if {*words[-1:]} & _MASK else words),)
 
 
-def _masks(root: Path) -> dict[tuple[Path, tuple[str, ...]], Path]:
-    """By the stem of their image, which a mask's name repeats before `seg` or `mask`."""
-    stems = {path: _stem(path) for path in sorted(root.rglob("[!.]*")) if path.is_file()}
-    return {(at, words[:-1]): path for path, (at, words) in stems.items() if {*words[-1:]} & _MASK}
+def _masks(root: Path) -> dict[_Stem, Path]:
+    """The files whose name ends in `seg` or `mask`, or that lie in a folder `masks`."""
+    masks: dict[_Stem, Path] = {}
+    # Unlike Path.rglob, this follows links to folders.
+    for path in map(Path, sorted(glob.glob("**", root_dir=root, recursive=True))):  # noqa: PTH207
+        is_apart = {part.lower() for part in path.parts[:-1]} & {*_MASK_FOLDERS}
+        is_image = is_nifti_name(path.name) or path.suffix.lower() in PICTURE_SUFFIXES
+        is_mask = is_image and (is_apart or _MASK_NAME.search(path.name))
+        if is_mask and (other := masks.setdefault(_stem(path), root / path)) != root / path:
+            raise DataError(f"{other} and {root / path} outline one image. Keep one.")
+    return masks

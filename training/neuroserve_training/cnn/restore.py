@@ -40,10 +40,13 @@ def restore(model: bytes, images: Tensor) -> Network:
 
 def _weights(graph: onnx.GraphProto) -> Iterator[tuple[str, list[Tensor]]]:
     """Each layer's weight and bias, by the name of its module."""
+    rng = np.random.default_rng(0)
     arrays = {item.name: onnx.numpy_helper.to_array(item) for item in graph.initializer}
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and node.input[0] in arrays:
             values, scale, zero = (arrays[name].astype(np.float32) for name in node.input)
+            # Left on their old steps, weights would round back to them and lose a small update.
+            values = values + rng.uniform(-0.5, 0.5, values.shape).astype(np.float32)
             arrays[node.output[0]] = ((values.T - zero) * scale).T  # per output channel
     for node in graph.node:
         if node.op_type in ("Conv", "Gemm"):

@@ -81,7 +81,8 @@ def read_columns(table: Table, missing: Iterable[str] = (), decimal_mark: str = 
             row = int(np.argmax(readings.codes == readings.texts.index(doubtful[0])))
             raise InputError(
                 f"The number in column {number} on {table.place(row)} has a mark that may set off "
-                "decimals or thousands. Name the decimal mark, with --decimal."
+                "decimals or thousands. Add a zero to its decimals or drop its thousands mark, "
+                "or give `impute` the decimal mark with --decimal."
             )
         columns.append(readings.column(name, mark or ".", marked))
     return columns
