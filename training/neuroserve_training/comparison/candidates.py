@@ -84,7 +84,15 @@ class Candidate:
             }[kind]
         if kind.endswith("svm"):
             last = CalibratedClassifierCV(last, cv=folds, ensemble=False)
-        return make_pipeline(*steps, last).fit(rows, truth)
+        model = make_pipeline(*steps, last).fit(rows, truth)
+        return make_pipeline(*steps, _as_logistic(last)) if kind == "lda" else model
+
+
+def _as_logistic(lda: LinearDiscriminantAnalysis) -> LogisticRegression:
+    """The same function. skl2onnx would double the log odds of an LDA of two classes."""
+    same = LogisticRegression()
+    same.coef_, same.intercept_, same.classes_ = lda.coef_, lda.intercept_, lda.classes_
+    return same
 
 
 class _Kernel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
