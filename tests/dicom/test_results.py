@@ -150,6 +150,12 @@ def test_one_slice_with_a_non_ascii_name_and_empty_tags_gets_valid_results(
     assert value_of(groups_of(decoded(report))["Lesion 1"]["Long Axis"]) > 20
 
 
+def test_an_infinite_slice_thickness_gives_way_to_the_slices_distance(client, study):
+    _, seg, _ = results(client, head(study, "t1c", 5, SliceThickness="1e999")[17:22])
+    (measures,) = decoded(seg).SharedFunctionalGroupsSequence[0].PixelMeasuresSequence
+    assert measures.SliceThickness == 5
+
+
 @pytest.mark.parametrize(
     ("sequence", "label", "presence"),
     [("flair", "no_tumor", "Absent"), ("t2", "uncertain", "Indeterminate")],

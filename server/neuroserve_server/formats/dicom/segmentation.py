@@ -135,7 +135,7 @@ def _stand_ins(seg: Segmentation, frames: list[Frame]) -> list[Dataset]:
         Columns=first.shape[1],
         ImageOrientationPatient=_decimals(*first.orientation),
         PixelSpacing=_decimals(*first.pixel_spacing_mm),
-        SliceThickness=_decimals(thickness_mm if thickness_mm > 0 else step_mm)[0],
+        SliceThickness=_decimals(thickness_mm if 0 < thickness_mm < np.inf else step_mm)[0],
         SpacingBetweenSlices=_decimals(step_mm)[0],
         LossyImageCompression="01"
         if text(source.dataset, "LossyImageCompression") == "01"
