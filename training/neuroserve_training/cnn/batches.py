@@ -37,11 +37,11 @@ class Kind(Enum):
 
 
 _SHARES = {
-    Kind.TUMOR_SLICE: 0.32,
+    Kind.TUMOR_SLICE: 0.40,
     Kind.HEALTHY_SLICE: 0.06,
-    Kind.DIVIDED_VOLUME: 0.35,
-    Kind.TUMOR_VOLUME: 0.17,
-    Kind.HEALTHY_VOLUME: 0.10,
+    Kind.DIVIDED_VOLUME: 0.32,
+    Kind.TUMOR_VOLUME: 0.13,
+    Kind.HEALTHY_VOLUME: 0.09,
 }
 
 
