@@ -9,7 +9,7 @@ import numpy as np
 from neuroserve_server.impute.gaussian import gaussian
 from neuroserve_server.impute.hiding import gaps_like
 from neuroserve_server.impute.level import median, subject_means
-from neuroserve_server.impute.linear import linear, nearest_known
+from neuroserve_server.impute.linear import depths, linear
 from neuroserve_server.impute.matching import matched
 from neuroserve_server.impute.rows import Flags, Floats, Indices, Rows, mean_and_spread
 from neuroserve_server.impute.smooth import shared_trend, smooth
@@ -145,10 +145,8 @@ def _kinds(rows: Rows, gaps: Flags) -> Indices:
     kinds = np.broadcast_to(2 * (gaps.mean(axis=1, keepdims=True) > 0.6), gaps.shape)
     if rows.times is None:
         return kinds
-    before, after = nearest_known(rows.holding(np.where(gaps, np.float32(np.nan), np.float32(0))))
-    own = np.arange(len(gaps))[:, None]
-    depth = np.minimum(np.abs(own - before), np.abs(after - own))
-    return np.asarray(kinds + ((depth > _SHALLOW_ROWS) | (depth == 0)))
+    marks = rows.holding(np.where(gaps, np.float32(np.nan), np.float32(0)))
+    return np.asarray(kinds + (depths(marks) > _SHALLOW_ROWS))
 
 
 def _blends(variable: Variable, tried: _Tried, kinds: Indices) -> tuple[Floats, float | None]:

@@ -4,14 +4,19 @@ The likeliest values of all gaps are one sparse least-squares problem. The model
 stochastic EM, since fitting it to its own best guesses would overstate how well it predicts.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import cholesky, solve, solve_triangular
 
 from neuroserve_server.impute.level import subject_means
-from neuroserve_server.impute.linear import linear
+from neuroserve_server.impute.linear import depths, linear
 from neuroserve_server.impute.rows import Flags, Floats, Indices, Rows
 from neuroserve_server.impute.seasons import periods
 
+_SHALLOW_ROWS = 3
+_MOST_BLOCK_ENTRIES = 2**22
+_MOST_REGRESSED = 3000
 _ROUNDS = 3
 _STEPS = 20
 _LAST_STEPS = 30
@@ -41,7 +46,7 @@ def _joint(rows: Rows) -> Floats:
     if rows.guess is not None:
         start = np.where(np.isnan(rows.values), rows.guess - level, centered.values)
     else:
-        start = np.nan_to_num(centered.values if rows.times is None else linear(centered))
+        start = _first_guess(centered)
     places, lags = _places_and_lags(rows, start)
     grid = np.zeros((places[-1] + 1, start.shape[1]), np.float32)
     grid[places] = start
@@ -61,6 +66,21 @@ def _joint(rows: Rows) -> Floats:
         )
     model = _Model(draw, lags, inside, informative)
     return np.asarray(model.settle(grid, free, 0, _LAST_STEPS)[places] + level)
+
+
+def _first_guess(rows: Rows) -> Floats:
+    """A straight line, but deep in a gap a regression on the other columns, where EM is slow."""
+    if rows.times is None:
+        return np.nan_to_num(rows.values)
+    start, known = np.nan_to_num(linear(rows)), ~np.isnan(rows.values)
+    deep = (depths(rows) > _SHALLOW_ROWS) & ~known
+    for column in np.tile(np.flatnonzero(deep.any(axis=0)), 2):
+        seen = start[known[:, column]][:: 1 + len(start) // _MOST_REGRESSED]
+        moments, others = seen.T @ seen, np.arange(start.shape[1]) != column
+        ridge = (_RIDGE + 0.05 * len(seen)) * np.eye(others.sum())
+        weights = np.linalg.solve(moments[others][:, others] + ridge, moments[others, column])
+        start[deep[:, column], column] = start[deep[:, column]][:, others] @ weights
+    return start
 
 
 def _places_and_lags(rows: Rows, start: Floats) -> tuple[Indices, list[int]]:
@@ -107,10 +127,10 @@ class _Model:
 
     def settle(self, grid: Floats, free: Flags, errors: Floats | int, steps: int) -> Floats:
         """Move the free cells so that the grid's errors come near these, by conjugate gradients."""
-        scale = free / (self._filters**2).sum(axis=(0, 2))
+        precondition = self._preconditioner(free)
         grid = grid.copy()
         residual = self._spread(errors - self._errors(grid))
-        direction = residual * scale
+        direction = precondition(residual)
         size = np.vdot(residual, direction)
         for _ in range(steps):
             if size < 1e-6:
@@ -119,10 +139,31 @@ class _Model:
             length = size / np.vdot(change, change * self._inside)
             grid += length * direction
             residual -= length * self._spread(change)
-            scaled = residual * scale
+            scaled = precondition(residual)
             previous, size = size, np.vdot(residual, scaled)
             direction = scaled + size / previous * direction
         return grid
+
+    def _preconditioner(self, free: Flags) -> Callable[[Floats], Floats]:
+        """Cells that move together converge slowly one by one, so a mostly empty row is a block."""
+        precision = (self._filters @ self._transposed).sum(axis=0, dtype=float)
+        scale = free / np.diag(precision).astype(np.float32)
+        width = len(precision)
+        rows = np.flatnonzero(free.sum(axis=1) > max(1, width / 2))
+        rows = rows[: max(free.size, _MOST_BLOCK_ENTRIES) // width**2]
+        both = free[rows, :, None] & free[rows, None]
+        _, first, which = np.unique(
+            np.packbits(free[rows], axis=1), return_index=True, return_inverse=True, axis=0
+        )
+        inverses = np.linalg.inv(np.where(both[first], precision, np.eye(width)))
+        blocks = inverses.astype(np.float32)[which] * both
+
+        def precondition(residual: Floats) -> Floats:
+            scaled: Floats = residual * scale
+            scaled[rows] = (blocks @ residual[rows, :, None])[..., 0]
+            return scaled
+
+        return precondition
 
     def _errors(self, grid: Floats) -> Floats:
         errors: Floats = grid @ self._filters[0]

@@ -20,6 +20,14 @@ def nearest_known(rows: Rows) -> tuple[Indices, Indices]:
     return before, np.where(after < end, after, before)
 
 
+def depths(rows: Rows) -> Indices:
+    """For each cell, the rows to its subject's nearest known one; all rows if there is none."""
+    before, after = nearest_known(rows)
+    own = np.arange(len(before))[:, None]
+    nearest = np.minimum(np.abs(own - before), np.abs(after - own))
+    return np.where(np.isnan(rows.values) & (nearest == 0), len(before), nearest)
+
+
 def linear(rows: Rows) -> Floats:
     assert rows.times is not None
     row, column = np.nonzero(np.isnan(rows.values))
