@@ -51,6 +51,12 @@ def test_the_input_is_never_overwritten(server, table, tmp_path):
     assert table.read_text() == TABLE
 
 
+def test_a_file_never_gets_the_name_of_another_format(server, table, tmp_path):
+    for options in ([tmp_path / "out.xls"], [tmp_path / "out.csv", "--mask", tmp_path / "m.xlsx"]):
+        assert ".csv" in impute(server, table, "--out", *options).stderr
+    assert list(tmp_path.iterdir()) == [table]
+
+
 def test_a_scan_comes_back_only_as_nifti_and_with_its_mask(server, tmp_path):
     voxels = np.arange(8.0) * np.ones((20, 20, 1))
     nib.save(nib.Nifti1Image(np.where(voxels == 3, 0, voxels), np.eye(4)), tmp_path / "in.nii.gz")

@@ -118,6 +118,22 @@ def test_an_empty_column_stays_empty_with_a_warning_and_zero_is_a_value(client):
     assert [row[0] for row in cells(client.impute(table, missing=0))[1:]] == ["7"] * 5
 
 
+@pytest.mark.parametrize(
+    ("column", "warning", "cure"),
+    [
+        ("x N/A x x N/A", "N/A in a", {"missing": "N/A"}),
+        ("1 -999 2 -999 3", "-999 in a", {"missing": -999}),
+        ("1 n/a 2 3 4", "a (line 3)", {"missing": "n/a"}),
+        ("x X. x x x", "differ only in case", {"exclude": "a"}),
+        ("9:00 9:10 9:20 9:30 9:40", "Without --time-series", {"time_series": True}),
+    ],
+)
+def test_a_likely_oversight_gets_a_warning_until_it_is_cured(client, column, warning, cure):
+    content = written(zip(["a", *column.split()], ["b", 1, 2, "", 4, 5], strict=True))
+    assert warning in " ".join(client.impute(content).info.warnings)
+    assert not client.impute(content, **cure).info.warnings
+
+
 def test_a_filled_value_is_never_a_marker(client):
     answer = client.impute(b"a,b\n-1,x\n0,x\n1,x\n", missing=0, method="linear")
     assert cells(answer)[2][0] in ("-1", "1")

@@ -35,6 +35,7 @@ SAVED = {
     "total": CLEAN + "Total,1235.75,1507\nSource: the ward\n",
     "gzip": gzip.compress(CLEAN.encode()),
     "xlsx": workbook_bytes(ROWS),
+    "xlsx with text numbers": workbook_bytes([ROWS[0], ["a", "1,5", 3], *ROWS[2:]]),
     "xlsx with a title": workbook_bytes([["Doses"], [], *ROWS]),
 }
 
@@ -79,6 +80,38 @@ def test_the_caller_settles_what_is_doubtful():
     assert columns_of("a;b\nx;1,234\n", decimal_mark=".")[1].numbers[0] == 1234
     assert columns_of("1,2\n3,4\n", header=False)[1].numbers.tolist() == [2, 4]
     assert columns_of("1,2\n3,4\n", header=True)[1].name == "2"
+
+
+def test_a_number_stored_in_a_workbook_is_never_read_as_thousands():
+    text, stored = columns_of(workbook_bytes([["a", "b"], ["1,5", 1.234], [5.676, 2], ["2,5", 3]]))
+    assert (text.numbers.tolist(), stored.numbers[0]) == ([1.5, 5.676, 2.5], 1.234)
+
+
+def test_notes_and_hidden_sheets_are_passed_over_unless_named():
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    sheets = {"Sheet": [["Read me"], ["Exported"]], "Old": [["x", "y"], [1, 2]], "Data": ROWS}
+    for title, rows in sheets.items():
+        sheet = book[title] if title in book else book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book["Old"].sheet_state = "hidden"
+    book.save(saved)
+    table = read_table(saved.getvalue())
+    assert table.names == tuple(ROWS[0])
+    assert table.warnings == ("Sheet 3 of the workbook's 3 was read.",)
+    assert read_table(saved.getvalue(), sheet="Old").names == ("x", "y")
+    assert read_table(saved.getvalue(), sheet="Sheet").names == ("Read me",)
+
+
+def test_labels_that_look_the_same_are_one():
+    (arm, _) = columns_of("arm,n\nArm A,1\nArm\xa0A,2\nArm  A,3\nArm \uff21,4\n")
+    assert arm.labels == ["Arm A"] * 4
+
+
+def test_a_formula_is_never_replaced():
+    table = read_table(workbook_bytes([["a", "b"], [1, "=NA()"]]))
+    with pytest.raises(InputError, match="cell B2"):
+        table.source.replaced({1: {1: 2.0}})
 
 
 def test_a_marker_matches_its_number_in_any_spelling_and_zero_is_a_value():

@@ -21,6 +21,7 @@ from neuroserve.wire import DEFAULT_TIMEOUT_SECONDS
 
 _METHODS = "auto, knn, cm-knn, lagged-knn, fourier, flk-nn, cm-fft or linear."
 _MOST_ROWS_SHOWN = 60
+_NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".parquet", ".json", ".dcm")
 
 
 def _for_tables(*flags: str, help: str, metavar: str | None = None) -> Any:
@@ -95,7 +96,7 @@ def impute(
             )
         if is_scan != is_nifti_name(impute_output(answer).name):
             raise CaseError("It is a table. Give --out a name that ends in .csv or .xlsx.")
-        for kind, target in targets.items():
+        for kind, target in reversed(targets.items()):  # a scan never stands without its mask
             _write(impute_output(answer, kind), target)
         return {kind: str(target) for kind, target in targets.items()} | _record(answer)
 
@@ -129,7 +130,12 @@ def _check_targets(case: Case, targets: dict[str, Path], is_scan: bool) -> None:
         raise CaseError("--out, --mask and the plot must be different files.")
     if not is_scan and (case.is_dicom or is_nifti_name(case.files[0].name)):
         raise CaseError("A scan comes back as NIfTI. Give --out a name that ends in .nii.gz.")
-    if "mask" in targets and is_scan != is_nifti_name(targets["mask"].name):
+    if targets["filled"].suffix.lower() in _NOT_WRITTEN:
+        raise CaseError("Give --out a name that ends in .csv, .xlsx or .nii.gz.")
+    mask = targets.get("mask")
+    if mask and (
+        is_scan != is_nifti_name(mask.name) or mask.suffix.lower() in (".xlsx", *_NOT_WRITTEN)
+    ):
         raise CaseError("The mask of a scan is a .nii.gz file, and that of a table a .csv file.")
 
 

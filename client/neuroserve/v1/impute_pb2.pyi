@@ -82,7 +82,7 @@ class ImputeOptions(_message.Message):
     decimal_mark: _builtins.str
     """For a table: "." or ","; empty to tell from the cells."""
     sheet: _builtins.str
-    """For a workbook: the sheet; empty for the first that has cells."""
+    """For a workbook: the sheet; empty for the first that holds a table."""
     format: _builtins.str
     """For a table: "csv" or "xlsx"; empty for that of the input."""
     @_builtins.property

@@ -1,15 +1,23 @@
 """What a caller should know about a filled table."""
 
 from neuroserve_server.filling.job import Part
+from neuroserve_server.filling.stamps import is_stamps
 from neuroserve_server.formats.tables.columns import Column
 from neuroserve_server.formats.tables.table import Table
 
 _MOST_NAMED = 8
 _SUSPECT_NUMBERS = (-200, -99, -999, -9999, 9999)
+_SUSPECT_LABELS = {"n/a", "#n/a", "na", "null", "missing", "unknown", "not reported", "-", "."}
 
 
 def table_warnings(
-    table: Table, columns: list[Column], parts: list[Part], unreached: int, added_rows: int
+    table: Table,
+    columns: list[Column],
+    parts: list[Part],
+    *,
+    is_series: bool,
+    unreached: int,
+    added_rows: int,
 ) -> list[str]:
     pairs = list(zip(columns, parts, strict=True))
     numeric = [(column, part) for column, part in pairs if part.role.endswith("number")]
@@ -24,8 +32,18 @@ def table_warnings(
         "These numbers were taken as values; name them with --missing if they mark gaps": [
             f"{number} in {p.name}" for c, p in numeric for number in _suspects(c)
         ],
-        "Labels that differ only in case were taken as different": [
-            p.name for c, p in pairs if p.role == "category" and _differ_in_case(c)
+        "These labels were taken as values; name them with --missing if they mark gaps": [
+            f"{label} in {p.name}"
+            for c, p in pairs
+            if p.role in ("category", "text")
+            for label in sorted(set(map(str.strip, c.texts)))
+            if label.lower() in _SUSPECT_LABELS and label in c.labels
+        ],
+        "Labels that differ only in case or a final period were taken as different": [
+            p.name for c, p in pairs if p.role in ("category", "group") and _differ_slightly(c)
+        ],
+        "Without --time-series, the order of the rows and these times were not used": [
+            p.name for c, p in pairs if not is_series and p.role == "text" and is_stamps(c)
         ],
         "More than half of these columns is filled in": [
             p.name for p in parts if 2 * p.filled > len(table.rows)
@@ -60,6 +78,6 @@ def _suspects(column: Column) -> list[int]:
     ]
 
 
-def _differ_in_case(column: Column) -> bool:
+def _differ_slightly(column: Column) -> bool:
     labels = {label for label in column.labels if label}
-    return len({label.casefold() for label in labels}) < len(labels)
+    return len({label.casefold().removesuffix(".") for label in labels}) < len(labels)

@@ -1,6 +1,7 @@
 """Pictures of filled values among the known ones."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -10,13 +11,15 @@ from neuroserve_server.filling.table_files import Fill
 from neuroserve_server.impute.rows import Flags, Floats
 
 _KNOWN, _FILLED, _INK, _FRAME = (120, 144, 168), (230, 97, 0), (30, 30, 30), (205, 205, 205)
+_GRID = (232, 232, 232)
 _MOST_PANELS = 20
 _WIDTH, _PANEL, _TOP, _LEFT = 1400, 150, 36, 90
 _PLOT_WIDTH, _PLOT_HEIGHT = _WIDTH - _LEFT - 20, _PANEL - 40
+_TICKS, _AXIS_HEIGHT = 6, 20
 _CUT_SIDE = 400
 
 
-def table_plot(fills: list[Fill], order: Order) -> bytes:
+def table_plot(fills: list[Fill], order: Order, caption: Callable[[int], str]) -> bytes:
     """A panel for each of the columns with the most gaps."""
     shown = sorted(fills, key=lambda fill: -len(fill.rows))[:_MOST_PANELS]
     shown.sort(key=lambda fill: fill.feature.index)
@@ -25,7 +28,13 @@ def table_plot(fills: list[Fill], order: Order) -> bytes:
     across = _spread(np.asarray(along)[order.rows.argsort()], _PLOT_WIDTH)
     axis = "time" if is_one_series else "row, by subject" if order.subjects.any() else "row"
     title = f"By {axis}. {len(shown)} of {len(fills)} filled columns." if fills else "No gaps."
-    image, pen = _canvas(_WIDTH, _TOP + _PANEL * len(shown), title)
+    image, pen = _canvas(_WIDTH, _TOP + _PANEL * len(shown) + _AXIS_HEIGHT, title)
+    ticks = {int(np.abs(across - x).argmin()) for x in np.linspace(0, _PLOT_WIDTH, _TICKS)}
+    for row in ticks if shown else ():
+        x, text = _LEFT + across[row], caption(row)[:26]
+        bottom, half = image.height - _AXIS_HEIGHT - 8, pen.textlength(text) / 2
+        pen.line((x, _TOP + 21, x, bottom + 4), _GRID)
+        pen.text((np.clip(x, half, _WIDTH - half - 4), bottom + 6), text, _INK, anchor="ma")
     for number, fill in enumerate(shown):
         feature, top = fill.feature, _TOP + number * _PANEL + 26
         values = feature.values.copy()
@@ -47,8 +56,13 @@ def table_plot(fills: list[Fill], order: Order) -> bytes:
     return _png(image)
 
 
-def scan_plot(scan: Floats, filled: Flags) -> bytes:
-    """Three cuts through the fullest gap, and below them the same with filled voxels tinted."""
+def scan_plot(scan: Floats, filled: Flags, steps: Floats) -> bytes:
+    """Three cuts through the fullest gap, and below them the same with filled voxels tinted.
+
+    `steps` has a row for each of slice, row and column: one step along it, in RAS millimeters.
+    """
+    steps = np.nan_to_num(steps, posinf=0, neginf=0)
+    extents = np.linalg.norm(steps, axis=1).clip(1e-6) * scan.shape[1:]
     frame = int(filled.sum(axis=(1, 2, 3)).argmax())
     volume, mask = np.nan_to_num(scan[frame]), filled[frame]
     low, high = np.percentile(volume, (0.5, 99.8))
@@ -62,13 +76,22 @@ def scan_plot(scan: Floats, filled: Flags) -> bytes:
         tinted = np.where(
             mask.take(index, axis)[..., None], 0.6 * plain + 0.4 * np.array(_FILLED), plain
         )
+        height, width = (int(1 + (_CUT_SIDE - 3) * extents[at] / extents.max()) for at in others)
+        rises = steps[others[0], 1:].sum() >= 0  # front and top of the head go up
         for row, pixels in enumerate((plain, tinted)):
-            cut = Image.fromarray(pixels[::-1].astype(np.uint8))
-            cut = cut.resize((_CUT_SIDE - 2,) * 2, Image.Resampling.NEAREST)
+            cut = Image.fromarray(pixels[:: -1 if rises else 1].astype(np.uint8))
+            cut = cut.resize((width, height), Image.Resampling.NEAREST)
+            cut = cut.crop(_centered(width, height))
             image.paste(cut, (axis * _CUT_SIDE + 1, _TOP + row * _CUT_SIDE))
         name = ("slice", "row", "column")[axis]
         pen.text((axis * _CUT_SIDE + 8, _TOP + 6), f"{name} {index}", "white")
     return _png(image)
+
+
+def _centered(width: int, height: int) -> tuple[int, int, int, int]:
+    side = _CUT_SIDE - 2
+    left, top = (width - side) // 2, (height - side) // 2
+    return left, top, left + side, top + side
 
 
 def _spread(values: Floats, length: int) -> Floats:

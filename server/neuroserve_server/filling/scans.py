@@ -68,7 +68,8 @@ def fill_scan_case(
     filled[gaps] = estimates if filled.dtype.kind == "f" else estimates.round()
     files = _files(scan, filled, gaps, inputs[0])
     if options.plot:
-        files.append(File("plot", ".png", scan_plot(voxels, gaps)))
+        affine = np.eye(4) if scan.header is None else scan.header.get_best_affine()
+        files.append(File("plot", ".png", scan_plot(voxels, gaps, affine[:3, 2::-1].T)))
     return Filled(files, parts, [*scan.warnings, *_warnings(gaps, known)])
 
 

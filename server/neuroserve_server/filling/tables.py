@@ -32,6 +32,11 @@ class _Layout:
     roles: dict[int, str]  # of the columns that are neither filled nor used
     order: Order
 
+    def caption(self, row: int) -> str:
+        """A row's subject and time, or else its place in the file."""
+        keys = (self.columns[at] for at, role in self.roles.items() if role in ("group", "time"))
+        return " ".join(column.labels[row] or "" for column in keys) or self.table.place(row)
+
 
 def fill_table_case(item: Input, options: FillOptions, limits: Limits, trace: Trace) -> Filled:
     if options.format not in ("", *FORMATS):
@@ -75,9 +80,15 @@ def fill_table_case(item: Input, options: FillOptions, limits: Limits, trace: Tr
         File.of_array("mask", mask),
     ]
     if options.plot:
-        files.append(File("plot", ".png", table_plot(fills, layout.order)))
-    added_rows = len(layout.table.rows) - len(table.rows)
-    warnings = table_warnings(layout.table, layout.columns, named, unreached, added_rows)
+        files.append(File("plot", ".png", table_plot(fills, layout.order, layout.caption)))
+    warnings = table_warnings(
+        layout.table,
+        layout.columns,
+        named,
+        is_series=layout.order.times is not None,
+        unreached=unreached,
+        added_rows=len(layout.table.rows) - len(table.rows),
+    )
     return Filled(files, named, warnings)
 
 

@@ -26,6 +26,7 @@ _TO_PLAIN = {
     mark: str.maketrans(mark, ".", group + " '’")  # noqa: RUF001
     for mark, group in (".,", ",.")
 }
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _LARGEST_NUMBER = 1e100  # squares of larger ones overflow
 
 
@@ -56,7 +57,7 @@ class Column:
     @cached_property
     def labels(self) -> list[str | None]:
         """By row: the text in one spelling, or None in a gap."""
-        tidied = list(map(tidy, self.texts))
+        tidied = [" ".join(tidy(text).translate(_NARROW).split()) for text in self.texts]
         pairs = zip(self.codes.tolist(), self.missing.tolist(), strict=True)
         return [None if is_gap else tidied[code] for code, is_gap in pairs]
 
@@ -73,6 +74,9 @@ def read_columns(table: Table, missing: Iterable[str] = (), decimal_mark: str = 
     found = [_Readings(cells, markers) for cells in table.cells()]
     shown = {readings.mark for readings in found} - {""}
     separator = table.source.separator if isinstance(table.source, Delimited) else ","
+    if not isinstance(table.source, Delimited):
+        for readings in found:
+            readings.settle(table.source.fractions)
     columns = []
     for number, (name, readings) in enumerate(zip(table.names, found, strict=True), 1):
         mark = decimal_mark or readings.mark or ("".join(shown) if len(shown) == 1 else "")
@@ -111,6 +115,11 @@ class _Readings:
         self.mark = "" if not (lead and mostly_numbers) else "." if lead > 0 else ","
         differ = (np.abs(point - comma) > 0) & ~self._marked & mostly_numbers
         self.doubtful = [self.texts[code] for code in np.flatnonzero(differ)]
+
+    def settle(self, fractions: frozenset[str]) -> None:
+        """These have a decimal point, whatever mark the text around them has."""
+        codes = [code for code, text in enumerate(self.texts) if text in fractions]
+        self._values[","][codes] = self._values["."][codes]
 
     def column(self, name: str, mark: str, marked: list[float]) -> Column:
         own, other = self._values[mark], self._values["," if mark == "." else "."]

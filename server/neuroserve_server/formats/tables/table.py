@@ -87,8 +87,8 @@ def read_table(
     notes = []
     if first:
         notes.append(f"What stands above {source.place(rows[first])} was taken for a title.")
-    if not isinstance(source, Delimited) and source.has_siblings:
-        notes.append("The workbook has several sheets, and the first with cells was read.")
+    if not isinstance(source, Delimited) and source.note:
+        notes.append(source.note)
     rows = rows[first:]
     heading = [] if header is False else records[rows.pop(0)]
     if header is None and 2 * sum(map(_is_numeric, heading)) > _filled(heading):

@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,12 @@ class Sheet:
     values: list[list[Any]]  # the same cells, with their types
     content: bytes  # of the whole workbook
     part: str  # the sheet's file inside it
-    has_siblings: bool
+    note: str  # on the choice of this sheet, if there was one
+
+    @cached_property
+    def fractions(self) -> frozenset[str]:
+        """The text of each fraction that the sheet stores as a number."""
+        return frozenset(str(v) for row in self.values for v in row if isinstance(v, float))
 
     def place(self, record: int) -> str:
         return f"row {record + 1}"
@@ -62,7 +68,7 @@ def _blaming_the_file() -> Iterator[None]:
 
 
 def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
-    """The named sheet, or the first that holds anything. A formula gives its last result."""
+    """The named sheet, or the first visible one with a table. A formula gives its last result."""
     with _blaming_the_file():
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
@@ -72,8 +78,7 @@ def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
         sheets: list[Any] = [sheet for sheet in book.worksheets if name in ("", sheet.title)]
         if not sheets:
             raise InputError("The workbook has no sheet of that name.")
-        found = ((sheet, _values(sheet, max_cells)) for sheet in sheets)
-        sheet, values = next((one for one in found if any(one[1])), (sheets[0], []))
+        sheet, values = _first_table(sheets, max_cells)
         if any(_is_formula(value) for row in values for value in row):
             results = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             values = [
@@ -81,7 +86,8 @@ def read_sheet(content: bytes, name: str, max_cells: int) -> Sheet:
                 for rows in zip(values, _values(results[sheet.title], max_cells), strict=True)
             ]
     records = [["" if value is None else str(value) for value in row] for row in values]
-    return Sheet(records, values, content, sheet._worksheet_path, len(sheets) > 1)
+    note = f"Sheet {sheets.index(sheet) + 1} of the workbook's {len(sheets)} was read."
+    return Sheet(records, values, content, sheet._worksheet_path, note if sheets[1:] else "")
 
 
 def new_workbook(cells: Cells) -> bytes:
@@ -90,6 +96,18 @@ def new_workbook(cells: Cells) -> bytes:
         raise TooLargeError(f"A sheet holds {rows:,} rows of {columns:,} cells. Ask for CSV.")
     claim_memory(sum(map(len, cells.values())) * _BYTES_PER_NEW_CELL)
     return _with_cells(_EMPTY.read_bytes(), "xl/worksheets/sheet1.xml", cells)
+
+
+def _first_table(sheets: list[Any], max_cells: int) -> tuple[Any, list[list[Any]]]:
+    """A sheet with a single column and no number may be a page of notes, so it comes last."""
+    spare: tuple[Any, list[list[Any]]] = sheets[0], []
+    for sheet in sorted(sheets, key=lambda sheet: sheet.sheet_state != "visible"):
+        values = _values(sheet, max_cells)
+        rows = ([value for value in row if value is not None] for row in values)
+        if any(row[1:] or isinstance(row[0], int | float) for row in rows if row):
+            return sheet, values
+        spare = spare if any(spare[1]) else (sheet, values)
+    return spare
 
 
 def _values(sheet: Any, max_cells: int) -> list[list[Any]]:
@@ -129,6 +147,11 @@ def _edited(xml: bytes, cells: Cells) -> bytes:
         rows[row].attrib.pop("spans", "")
         present = _numbered(rows[row])
         for column, value in changes.items():
+            if column in present and present[column].find(f"{space}f") is not None:
+                raise InputError(
+                    f"The gap in cell {get_column_letter(column + 1)}{row + 1} is the result of a "
+                    "formula, which would be lost. Exclude its column, or ask for CSV."
+                )
             cell = etree.SubElement(rows[row], f"{space}c")
             if column in present and (style := present[column].get("s")):
                 cell.set("s", style)
