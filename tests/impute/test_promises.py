@@ -163,6 +163,20 @@ def test_uneven_times_in_any_order_place_the_line(client, stamps):
     assert cells(client.impute(table.encode(), method="linear"))[3] == [stamps[1], "1.5"]
 
 
+@pytest.mark.parametrize(
+    ("name", "filled"), [("elapsed_time", "1.5"), ("Visit", "1.5"), ("n", "2.5")]
+)
+def test_a_rising_column_gives_the_time_if_its_name_says_so(client, name, filled):
+    table = f"reaction_time,{name},x\n7,0,0.5\n3,1,\n5,4,4.5\n"
+    answer = client.impute(table.encode(), method="linear")
+    assert cells(answer)[2][2] == filled
+    assert ("evenly spaced" in " ".join(answer.info.warnings)) == (name == "n")
+
+
+def test_cells_set_apart_by_spaces_get_a_warning(client):
+    assert "one column" in client.impute(b"a b\n1 2\n3 NA\n5 6\n").info.warnings[0]
+
+
 def test_a_date_and_a_time_of_day_add_up(client):
     table = b"d;h;x\n30/03/2004;23.00.00;0,5\n31/03/2004;00.00.00;\n31/03/2004;03.00.00;4,5\n"
     assert cells(client.impute(table, method="linear"), ";")[2][2] == "1,5"
@@ -171,7 +185,7 @@ def test_a_date_and_a_time_of_day_add_up(client):
 def test_an_empty_row_is_a_time_step_only_where_no_column_gives_the_time(client):
     answer = client.impute(b"a,b\n1.5,1\n,\n2.5,3\n", method="linear")
     assert cells(answer)[2] == ["2", "2"]
-    assert "missing time step" in answer.info.warnings[0]
+    assert "missing time step" in answer.info.warnings[1]
     assert cells(client.impute(b"day,b\n1,1\n,\n2,3\n", method="linear"))[2] == ["", ""]
 
 

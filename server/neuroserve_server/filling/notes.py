@@ -16,6 +16,7 @@ def table_warnings(
     parts: list[Part],
     *,
     is_series: bool,
+    is_array: bool,
     unreached: int,
     added_rows: int,
 ) -> list[str]:
@@ -50,11 +51,18 @@ def table_warnings(
         ],
     }
     notes = [f"{text}: {_some(names)}." for text, names in listed.items() if names]
+    if is_series and not is_array and not any(part.role == "time" for part in parts):
+        notes.append(
+            "No column was found to give the time, so rows were taken as evenly spaced. "
+            "If one does, name it with --time."
+        )
     if added_rows:
         notes.append(
-            f"No column gives the time, so each empty row among the data ({added_rows} in all) "
-            "was filled as a missing time step. Remove those that are none."
+            f"Each empty row among the data ({added_rows} in all) was filled as a missing time "
+            "step. Remove those that are none."
         )
+    if len(parts) == 1 and parts[0].role == "text":
+        notes.append("It has one column. Cells are separated by a comma, semicolon, tab or |.")
     if unreached:
         notes.append(
             f"The method had no estimate for {unreached:,} of the gaps. They got a straight line "

@@ -16,6 +16,7 @@ _TIME_NAME = re.compile(
     r"([ _.]*[(\[]\w+[)\]]|[ _.](ms|s|secs?|mins?|h|hrs?|d|(day|hour|minute|second)s?))?",
     re.IGNORECASE,
 )
+_TIME_WORD = re.compile(r"(?<![a-z])(time|date|year|month|week|day|hour|minute|visit)", re.I)
 _UNNAMED_SEARCHED = 2  # columns in which a table without names may keep its time
 
 
@@ -27,7 +28,7 @@ class Order:
 
 
 def find_time(columns: list[Column], taken: set[int]) -> list[int]:
-    """Dates and times of day, else numbers named as time, else a rising column without a name."""
+    """Dates and times of day, else numbers named as time, else a rising column that may be time."""
     free = [(at, column) for at, column in enumerate(columns) if at not in taken]
     found = [at for at, column in free if is_stamps(column)]
     named = [
@@ -46,7 +47,8 @@ def find_time(columns: list[Column], taken: set[int]) -> list[int]:
             "Name the column with --time, or several of them, largest unit first."
         )
     unnamed = (at for at, c in free if at < _UNNAMED_SEARCHED and c.name == f"column {at + 1}")
-    return found or [at for at in unnamed if _rises(columns[at])][:1]
+    hinted = (at for at, c in free if _TIME_WORD.search(c.name) and not c.missing.any())
+    return found or [at for at in (*unnamed, *hinted) if _rises(columns[at])][:1]
 
 
 def order_rows(

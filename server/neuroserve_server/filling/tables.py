@@ -86,6 +86,7 @@ def fill_table_case(item: Input, options: FillOptions, limits: Limits, trace: Tr
         layout.columns,
         named,
         is_series=layout.order.times is not None,
+        is_array=bool(item.array),
         unreached=unreached,
         added_rows=len(layout.table.rows) - len(table.rows),
     )
