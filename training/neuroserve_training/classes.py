@@ -19,7 +19,7 @@ def with_classes(cases: list[Case], healthy: str | None = None) -> list[Case]:
     spellings: dict[str, str] = {}
     named = []
     for case in cases:
-        key = plain(name := tidy(case.own_label or case.label))
+        key = plain(name := " ".join(tidy(case.own_label or case.label).split()))
         name = NO_TUMOR if _SPELLS_NO_TUMOR.fullmatch(key) else spellings.setdefault(key, name)
         if key in _MEANS_NO_TUMOR or (healthy and key == plain(tidy(healthy))):
             named.append(replace(case, label=NO_TUMOR, own_label=name))

@@ -8,6 +8,7 @@ from typing import Literal
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from neuroserve_server.classify.cells import plain
 from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
 from neuroserve_server.models.manifest import DataSet
 from neuroserve_training.case import Case
@@ -69,7 +70,9 @@ def split(cases: list[Case], copies: Iterable[tuple[int, int]] = ()) -> Split:
 
 
 def _unit(case: Case) -> str:
-    return (case.patient or "").casefold() or "/".join(case.first_image.parts[-3:])
+    """A spreadsheet may have turned 12 into 12.0 in one index and not in another."""
+    patient = plain(case.patient or "").removesuffix(".0")
+    return patient or "/".join(case.first_image.parts[-3:])
 
 
 def class_labels(parts: Split) -> list[str]:

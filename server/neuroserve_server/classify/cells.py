@@ -1,6 +1,7 @@
 """From the cells of patient records to a network's inputs, in training and in serving alike."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,12 +17,12 @@ _NO = ("0", "0.0", "no", "n", "false", "negative", "neg", "absent", "not mutated
 _FLAGS = dict.fromkeys(_YES, 1) | dict.fromkeys((*_NO, "wild type", "wildtype", "wt"), 0)
 _YEARS_IN = {"year": 1, "month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 _SPAN = re.compile(rf"(\d{{1,6}}(?:\.\d+)?) ?({'|'.join(_YEARS_IN)})s?,? ?")
-_SPACES = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")
+_SPACES = re.compile(r"[\s_\0]+|(?<=[^\W\d])-(?=[^\W\d])")
 
 
 def plain(text: str) -> str:
-    """One spelling for a name or a category, whatever its case and spacing."""
-    return _SPACES.sub(" ", text).strip().casefold()
+    """One spelling for a name or a category, whatever its case, spacing and last period."""
+    return _SPACES.sub(" ", unicodedata.normalize("NFKC", text)).strip().rstrip(".").casefold()
 
 
 @dataclass(frozen=True)

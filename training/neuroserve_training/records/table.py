@@ -19,7 +19,7 @@ LEAST_ROWS = 5  # that share a category, so that none points to one patient
 _MOST_CATEGORIES = 30
 _IDENTIFIER = re.compile(
     r"((patient|case|subject|sample|record|study) ?)?(id|uid|mrn)"
-    r"|(patient|case|subject|sample|record)( (no\.?|number|name|code))?"
+    r"|(patient|case|subject|sample|record)( (no|number|name|code))?"
 )
 
 
@@ -97,7 +97,8 @@ def find_column(table: Table, name: str) -> int:
 
 
 def _in_one_spelling(labels: Cells) -> NDArray[np.object_]:
-    first = dict(zip(labels.words[::-1], labels.texts[::-1], strict=True))
+    texts = np.where(labels.numbers % 1 == 0, labels.words, labels.texts)  # 1.0 is 1
+    first = dict(zip(labels.words[::-1], texts[::-1], strict=True))
     return np.array([first[word] for word in labels.words], object)
 
 
