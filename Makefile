@@ -7,7 +7,7 @@ DATA ?= $(HOME)/.cache/neuroserve/data
 SETS := $(addprefix $(DATA)/,tumor-slices glioma lower-grade healthy no-tumor-pictures)
 SHIPPED := server/neuroserve_server/models/shipped/brain-tumor
 
-.PHONY: demo test test-cluster lint stubs bundle
+.PHONY: demo test test-cluster lint stubs bundle comparison
 
 demo: $(VENV)/installed-test  ## Analyze a simulated scan, and write its picture to out/demo
 	$(BIN)/neuroserve demo --out out/demo
@@ -37,6 +37,10 @@ bundle: $(VENV)/installed-dev  ## Rebuild the shipped model from the data sets i
 	$(BIN)/neuroserve-train fit $(SETS) --sequence t1c --out $(SHIPPED) --checkpoints build/checkpoints \
 		--steps 20000 --refit-steps 20000 --batch-size 128
 	$(BIN)/neuroserve-train evaluate $(SETS) --models $(SHIPPED) --sequence t1c --record
+
+comparison: $(VENV)/installed-dev  ## Refresh docs/comparison.md for the shipped model
+	$(BIN)/neuroserve-train compare $(DATA)/tumor-slices --sequence t1c --models shipped --out build/comparison
+	cp build/comparison/comparison.md docs/
 
 $(VENV)/installed-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -16,7 +16,7 @@ from neuroserve_training.comparison.tables import class_means  # noqa: E402
 from neuroserve_training.errors import DataError  # noqa: E402
 from neuroserve_training.selection import one_of_each_group  # noqa: E402
 
-EXPORTS = ("texture-naive-bayes", "texture-rbf-svm", "pixels-logistic", "embedding-knn-1")
+EXPORTS = ("texture-naive-bayes", "texture-rbf-svm", "embedding-cnn", "embedding-stack")
 TWO = {"healthy": "healthy", "glioma": "high-grade tumor"}
 
 
@@ -52,9 +52,7 @@ def test_every_classifier_is_measured_on_every_kind_of_features(out):
         )
         assert float(row["Accuracy"]) == right / 4
         assert float(row["Latency, ms"]) > 0
-        kept_back = name.startswith(("pixels-knn", "pixels-rbf")) or name.endswith(
-            ("cm-knn", "cnn", "stack")
-        )
+        kept_back = name.startswith(("pixels-knn", "pixels-rbf")) or name.endswith("cm-knn")
         assert row["Exports"] == ("no" if kept_back else "yes"), name
     for plot in ("confusion", "roc", "calibration"):
         with Image.open(out / f"{plot}.png") as image:
@@ -69,6 +67,10 @@ def test_exported_classifiers_are_served_by_name(out, healthy_study):
                 picture = encoded(scan(healthy_study, label, 77)[0], ".png", "")
                 answer = client.classify(picture, model=name)
                 assert (answer.info.model, answer.classification.label) == (name, own)
+        alone, stacked = (client.classify(picture, model=n).classification for n in EXPORTS[2:])
+        own = stacked.votes[0].probabilities
+        share = own["glioma"] / (own["glioma"] + own["no_tumor"])
+        assert alone.probabilities["glioma"] == pytest.approx(share, abs=1e-4)
         with pytest.raises(CallError, match="only classifies"):
             client.segment(picture, model=EXPORTS[0])
 

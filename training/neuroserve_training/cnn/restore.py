@@ -21,7 +21,7 @@ def restore(model: bytes, images: Tensor) -> Network:
     Export folded each batch norm into its convolution. They are parted again so that the norm's
     statistics are those of `images`, which lets training go on as it ended.
     """
-    stored = dict(_weights(onnx.load_from_string(model).graph))
+    stored = stored_weights(model)
     try:
         network = Network(len(stored["heads.label"][0])).eval()
         modules = list(network.named_modules())
@@ -38,8 +38,12 @@ def restore(model: bytes, images: Tensor) -> Network:
     return network
 
 
-def _weights(graph: onnx.GraphProto) -> Iterator[tuple[str, list[Tensor]]]:
+def stored_weights(model: bytes) -> dict[str, list[Tensor]]:
     """Each layer's weight and bias, by the name of its module."""
+    return dict(_weights(onnx.load_from_string(model).graph))
+
+
+def _weights(graph: onnx.GraphProto) -> Iterator[tuple[str, list[Tensor]]]:
     rng = np.random.default_rng(0)
     arrays = {item.name: onnx.numpy_helper.to_array(item) for item in graph.initializer}
     for node in graph.node:

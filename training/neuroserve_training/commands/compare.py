@@ -28,12 +28,13 @@ def compare(
     skip_copies: options.SkipCopies = False,
 ) -> None:
     """Train the published classifiers on one split, and measure them on fold 0."""
+    from neuroserve_training.comparison.candidates import STACK  # noqa: PLC0415
     from neuroserve_training.comparison.compare import check_exports, compare  # noqa: PLC0415
     from neuroserve_training.start import Start  # noqa: PLC0415
 
     check_exports(export or [])
     cases = options.cases_in(data, sequence, healthy)
-    folder = options.bundle_folder(models) if models else out / "bundles" / "stack"
+    folder = options.bundle_folder(models) if models else out / "bundles" / STACK
     if not models:
         fit(
             data,

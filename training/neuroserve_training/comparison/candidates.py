@@ -29,6 +29,7 @@ CLASSIFIERS = (
     *("tree", "lda", "qda", "logistic", "naive-bayes", "linear-svm", "rbf-svm"),
     *("knn-1", "knn-10", "knn-100", "cm-knn"),
 )
+STACK = "embedding-stack"  # the network's own bundle
 _MOST_COMPONENTS = 40
 
 
@@ -85,14 +86,19 @@ class Candidate:
         if kind.endswith("svm"):
             last = CalibratedClassifierCV(last, cv=folds, ensemble=False)
         model = make_pipeline(*steps, last).fit(rows, truth)
-        return make_pipeline(*steps, _as_logistic(last)) if kind == "lda" else model
+        if kind != "lda":
+            return model
+        # skl2onnx would double the log odds of an LDA of two classes.
+        return make_pipeline(*steps, softmax_model(last.coef_, last.intercept_))
 
 
-def _as_logistic(lda: LinearDiscriminantAnalysis) -> LogisticRegression:
-    """The same function. skl2onnx would double the log odds of an LDA of two classes."""
-    same = LogisticRegression()
-    same.coef_, same.intercept_, same.classes_ = lda.coef_, lda.intercept_, lda.classes_
-    return same
+def softmax_model(weight: NDArray[Any], bias: NDArray[Any]) -> LogisticRegression:
+    """From a row for each class, or from one for the log odds of two."""
+    if len(bias) == 2:
+        weight, bias = np.diff(weight, axis=0), np.diff(bias)
+    model = LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = weight, bias, np.arange(max(2, len(bias)))
+    return model
 
 
 class _Kernel(TransformerMixin, BaseEstimator):  # type: ignore[misc]

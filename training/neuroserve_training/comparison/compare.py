@@ -6,6 +6,7 @@ from pathlib import Path
 from neuroserve.cli.tables import print_table
 from neuroserve_server.models.manifest import (
     CLASSIFIER_FILE,
+    CNN_MEMBER,
     LATEST_FORMAT_VERSION,
     NETWORK_FILE,
     ClassicalManifest,
@@ -15,7 +16,7 @@ from neuroserve_training import bundle
 from neuroserve_training.case import Case
 from neuroserve_training.classes import no_tumor_label, served_labels, trained_labels
 from neuroserve_training.comparison import plots, run, tables
-from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, Candidate
+from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, STACK, Candidate
 from neuroserve_training.copies import Fingerprints, read_seen, seen_file
 from neuroserve_training.errors import DataError, ExportError
 from neuroserve_training.progress import CONSOLE
@@ -27,7 +28,7 @@ _EVERY = "all"
 
 def check_exports(names: list[str]) -> None:
     candidates = {c.name: c for c in (Candidate(*pair) for pair in product(FEATURES, CLASSIFIERS))}
-    for name in sorted(set(names) - {_EVERY}):
+    for name in sorted(set(names) - {_EVERY, STACK, f"embedding-{CNN_MEMBER}"}):
         if name not in candidates:
             raise DataError(
                 f"There is no classifier {name}. Join one of {', '.join(FEATURES)} and one of "
@@ -51,7 +52,7 @@ def compare(
         raise DataError("Fold 0 needs cases of two classes. Give each class five patients or more.")
     seen = run.read_side(parts.training + parts.validation, labels, start.bundle)
     test = run.read_side(held_out, labels, start.bundle)
-    results = [*run.classical_results(seen, test), *run.network_results(test, labels, start.bundle)]
+    results = [*run.classical_results(seen, test), *run.network_results(test, labels, start)]
     labels = served_labels(labels, no_tumor_label(seen.cases))
     out.mkdir(parents=True, exist_ok=True)
     notes = tables.summary(results, seen, test, f"{manifest.name}, version {manifest.version}")
@@ -62,10 +63,16 @@ def compare(
     extra = seen_file(prints.of(seen.cases), read_seen(start.folder))
     for result in results:
         name = result.candidate.name
-        if result.onnx and {name, _EVERY} & {*exports}:
+        folder = out.resolve() / "bundles" / name
+        if not {name, _EVERY} & {*exports}:
+            continue
+        if name == STACK:
+            renamed = manifest.model_copy(update={"name": name})
+            bundle.write_bundle(folder, start.files(*manifest.sha256), renamed)
+        elif result.onnx:
             files = {NETWORK_FILE: start.model, CLASSIFIER_FILE: result.onnx} | extra
             described_as = _manifest(result, files, labels, seen, test, start)
-            bundle.write_bundle(out.resolve() / "bundles" / name, files, described_as)
+            bundle.write_bundle(folder, files, described_as)
         elif name in exports:
             raise ExportError(result.why_no_export)
 

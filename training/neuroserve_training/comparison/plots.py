@@ -63,8 +63,10 @@ def _curves(
         panel.plot((0, 1), (0, 1), ":", color="gray")
         for number, result in enumerate(r for r in results if r.candidate.features == features):
             x, y, value = curve(result, test)
-            style = f"C{number % 10}" + ("-" if number < 10 else "--") + "." * (len(x) <= _BINS)
-            panel.plot(x, y, style, label=f"{result.candidate.classifier} {value:.3f}")
+            style = f"C{number % 10}" + "o" * (len(x) <= _BINS) + ("-" if number < 10 else "--")
+            panel.plot(
+                x, y, style, markersize=4, label=f"{result.candidate.classifier} {value:.3f}"
+            )
         panel.set(title=features, xlabel=axes[0], ylabel=axes[1])
         panel.legend(title=measure, loc="lower right" if measure == "area" else "upper left")
     return figure

@@ -24,12 +24,21 @@ from neuroserve_server.models.sessions import Reading, Session
 from neuroserve_training import classical
 from neuroserve_training.case import Case
 from neuroserve_training.classes import trained_labels
-from neuroserve_training.comparison.candidates import CLASSIFIERS, FEATURES, Candidate, Features
+from neuroserve_training.cnn.network import LABEL_GAIN
+from neuroserve_training.cnn.restore import stored_weights
+from neuroserve_training.comparison.candidates import (
+    CLASSIFIERS,
+    FEATURES,
+    Candidate,
+    Features,
+    softmax_model,
+)
 from neuroserve_training.errors import ExportError
 from neuroserve_training.prepare import prepare
 from neuroserve_training.progress import track
 from neuroserve_training.pseudo_labels import with_outline
 from neuroserve_training.selection import one_of_each_group
+from neuroserve_training.start import Start
 
 _TEXTURE_GROUPS = 5
 _TIMED = 20
@@ -94,18 +103,18 @@ def classical_results(seen: Side, test: Side) -> list[Result]:
         return [_try(one, seen, test) for one in track("Comparing", candidates, candidates)]
 
 
-def network_results(test: Side, labels: list[str], bundle: Bundle) -> Iterator[Result]:
+def network_results(test: Side, labels: list[str], start: Start) -> Iterator[Result]:
     """The bundle's own votes, among the classes that the data has."""
-    members = bundle.manifest.members
-    votes = np.array([ballot.votes for ballot in vote(test.readings, bundle)])
-    votes = votes[:, :, [trained_labels(bundle.manifest).index(label) for label in labels]] + 1e-9
-    votes /= votes.sum(2, keepdims=True)
-    seconds, why = test.seconds["embedding"], "it is part of the network's own bundle"
-    if CNN_MEMBER in members:
-        cnn = votes[:, members.index(CNN_MEMBER)]
-        yield Result(Candidate("embedding", CNN_MEMBER), cnn, seconds, why_no_export=why)
+    bundle, seconds = start.bundle, test.seconds["embedding"]
+    among = [trained_labels(bundle.manifest).index(label) for label in labels]
+    if CNN_MEMBER in bundle.manifest.members:
+        weight, bias = (part.numpy()[among] for part in stored_weights(start.model)["heads.label"])
+        head = softmax_model(LABEL_GAIN * weight, bias)
+        cnn = classical.export(CNN_MEMBER, head, test.rows["embedding"])
+        yield Result(Candidate("embedding", CNN_MEMBER), cnn.answers, seconds, onnx=cnn.onnx)
+    votes = np.array([ballot.probabilities[among] for ballot in vote(test.readings, bundle)]) + 1e-9
     seconds += _timed(lambda reading: vote([reading], bundle), test.readings)
-    yield Result(Candidate("embedding", "stack"), votes[:, -1], seconds, why_no_export=why)
+    yield Result(Candidate("embedding", "stack"), votes / votes.sum(1, keepdims=True), seconds)
 
 
 def _try(candidate: Candidate, seen: Side, test: Side) -> Result:

@@ -16,6 +16,7 @@ HEADER = (
     *("Model", "Accuracy", "95% interval", "Sensitivity", "Specificity", "Precision", "F1"),
     *("Latency, ms", "Accuracy, split by image", "Exports"),
 )
+_MADE_BY = "`neuroserve-train compare` wrote this page. docs/classifiers.md gives the method."
 
 
 def confusion(result: Result, test: Side) -> NDArray[np.intp]:
@@ -53,7 +54,7 @@ def table_rows(results: list[Result], test: Side) -> list[list[str]]:
                 *(f"{mean:.3f}" for mean in class_means(confusion(result, test))),
                 f"{1000 * result.seconds:.2f}",
                 "" if result.by_image is None else f"{result.by_image:.3f}",
-                "yes" if result.onnx else "no",
+                "no" if result.why_no_export else "yes",
             ]
         )
     return rows
@@ -91,7 +92,7 @@ def write_tables(
     rows = table_rows(results, test)
     (out / "comparison.csv").write_bytes(new_delimited([HEADER, *rows]))
     lines = [f"| {' | '.join(row)} |" for row in (HEADER, ["---"] * len(HEADER), *rows)]
-    text = "\n".join(["# Classifiers compared", "", *notes, "", *lines, ""])
+    text = "\n".join(["# Classifiers compared", "", _MADE_BY, *notes, "", *lines, ""])
     (out / "comparison.md").write_text(text, encoding="utf-8")
     counts = [
         (result.candidate.name, true, given, str(count))
