@@ -122,7 +122,7 @@ def _resume(checkpoint: Path, parts: dict[str, Any], run: dict[str, Any], origin
     )
     if state is None:
         return 0
-    if state["run"] != run or state.get("origin", origin) != origin:
+    if state["run"] != run or (state.get("origin") or origin) != origin:
         raise DataError(
             f"{checkpoint} is from a run with other data or settings. Delete it to start over."
         )
