@@ -140,7 +140,8 @@ def main():
                 print(text, flush=True)
                 if arguments.write:
                     place = rf"(?s)(?<=<!-- {name} -->\n).*?(?=\n<!-- end -->)"
-                    DOCS.write_text(re.sub(place, text, DOCS.read_text("utf-8")), "utf-8")
+                    page = re.sub(place, text, DOCS.read_text("utf-8"), count=1)
+                    DOCS.write_text(page, "utf-8")
 
 
 if __name__ == "__main__":
