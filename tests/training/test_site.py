@@ -101,6 +101,8 @@ def test_training_goes_on_from_the_shipped_network_with_unlabeled_images(
     assert manifest.members == ["cnn", "svm", "knn"]
     assert [data.name for data in manifest.training_data[:2]] == ["labeled", "pile"]
     assert not (tmp_path / "out.checkpoints").exists()
+    shipped = read_manifest(SHIPPED / DEFAULT_MODEL)
+    assert manifest.sha256["regions.onnx"] != shipped.sha256["regions.onnx"]
 
 
 def test_the_restored_network_answers_as_the_shipped_one(site, tmp_path):
