@@ -1,5 +1,8 @@
 """From a study to its findings. Classify and Segment both come here, so they always agree."""
 
+from functools import partial
+from statistics import fmean
+
 import numpy as np
 
 from neuroserve_server.assembly import UsedSeries, assemble
@@ -14,12 +17,14 @@ from neuroserve_server.imaging.scan import Prepared, Scan, plane
 from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.labels import GLIOMA
-from neuroserve_server.models.reader import SliceReader
+from neuroserve_server.models.reader import SliceReader, mean_of
+from neuroserve_server.models.sessions import Reading
 from neuroserve_server.segment.network import sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
 _KEY_SLICES = 9
+_SURE_AT_A_GLANCE = 0.85
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
@@ -37,8 +42,7 @@ def _analyze_slices(
     prepared = [Prepared.of(series) for series in study.series]
     reader.trace.begin(Stage.INFER)
     images = [plane(item.image, item.grid.planes[0], 0)[None] for item in prepared]
-    readings = list(reader.map(reader.read, images))
-    ballots = vote(readings, bundle)
+    readings, ballots = zip(*reader.map(partial(_look, bundle, reader), images), strict=True)
     reader.trace.begin(Stage.POSTPROCESS)
     outlines, used, weights = [], [], []
     for item, reading, ballot in zip(prepared, readings, ballots, strict=True):
@@ -52,14 +56,26 @@ def _analyze_slices(
         # Healthy slices do not outvote a tumor.
         weights.append(0.001 if label == bundle.manifest.no_tumor_label else 1.0)
     evidence = Evidence(
-        ballot=pool(ballots, weights),
-        brain_mri=float(np.average([reading.brain_mri for reading in readings], 0, weights)),
+        ballot=pool(list(ballots), weights),
+        brain_mri=fmean([reading.brain_mri for reading in readings], weights),
         has_lesion=not all(found.is_empty for found in outlines),
         has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
         gap="they are single slices of a study" if study.series[0].uid else None,
     )
     verdict = decide(evidence, bundle.manifest)
     return Findings(bundle, verdict, None, outlines, used, warnings, study, list(study.left_out))
+
+
+def _look(
+    bundle: Bundle, reader: SliceReader, image: np.typing.NDArray[np.uint8]
+) -> tuple[Reading, Ballot]:
+    """A slice that leaves doubt is read again, mirrored."""
+    reading = reader.read(image)
+    (ballot,) = vote([reading], bundle)
+    if ballot.probabilities.max() < _SURE_AT_A_GLANCE and not reader.thorough:
+        reading = mean_of([reading, reader.read(image, mirrored=True)])
+        (ballot,) = vote([reading], bundle)
+    return reading, ballot
 
 
 def _analyze_volumes(

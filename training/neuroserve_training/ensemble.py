@@ -119,7 +119,7 @@ def fit_decision(members: Members, labels: list[str]) -> tuple[dict[str, bytes],
         healthy = labels.index(NO_TUMOR)
         sure = np.quantile(stack.answers[members.truth != healthy, healthy], 1 - _MOST_MISSED)
     thresholds = Thresholds(
-        close_vote_margin=0.1,
+        close_vote_margin=0.05,
         no_tumor_probability=float(np.clip(sure, 0.6, 0.8)),
         brain_mri_probability=min(0.5, float(np.quantile(members.brain_mri, _MOST_UNFAMILIAR))),
         neighbor_distance=1.1 * float(np.quantile(members.neighbor_distance, 1 - _MOST_UNFAMILIAR)),

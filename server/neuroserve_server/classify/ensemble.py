@@ -9,6 +9,9 @@ from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.manifest import CNN_MEMBER
 from neuroserve_server.models.sessions import Reading
 
+# A patient's slices are far from independent: nine count for about two.
+_SURER_WITH_SLICES, _SUREST = 0.3, 1.7
+
 
 @dataclass(frozen=True)
 class Ballot:
@@ -38,10 +41,13 @@ def vote(readings: list[Reading], bundle: Bundle) -> list[Ballot]:
 
 
 def pool(ballots: list[Ballot], weights: list[float]) -> Ballot:
-    """One ballot for several slices of a patient."""
+    """One ballot for several slices of a patient. Slices that agree make the stack surer."""
     if len(ballots) == 1:
         return ballots[0]
     votes = np.average([ballot.votes for ballot in ballots], 0, weights)
+    slices = sum(weights) ** 2 / sum(weight**2 for weight in weights)
+    votes[-1] **= min(slices**_SURER_WITH_SLICES, _SUREST)
+    votes[-1] /= votes[-1].sum()
     distance = np.average([ballot.neighbor_distance for ballot in ballots], 0, weights)
     return Ballot(votes, float(distance))
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from neuroserve_server.imaging.regions import CORE, ENHANCING
 from neuroserve_server.models.sessions import Session
 
-_CONFIDENT = 0.65
+_CONFIDENT = 0.6
 
 
 @dataclass(frozen=True)

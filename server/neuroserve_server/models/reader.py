@@ -31,17 +31,22 @@ class SliceReader:
         self.trace.check()
         if not self.thorough:
             return self.network.read(image, View(mirrored), masks_only=masks_only)
-        views = [self.network.read(image, v, masks_only=masks_only) for v in _THOROUGH_VIEWS]
-        embedding = np.sum([view.embedding for view in views], 0)
-        return Reading(
-            masks=(np.sum([view.masks for view in views], 0, np.uint16) // len(views)).astype("u1"),
-            embedding=embedding / np.linalg.norm(embedding),
-            label=np.mean([view.label for view in views], 0),
-            sequence=np.mean([view.sequence for view in views], 0),
-            brain_mri=float(np.mean([view.brain_mri for view in views])),
+        return mean_of(
+            [self.network.read(image, v, masks_only=masks_only) for v in _THOROUGH_VIEWS]
         )
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Spread work over the cores. A single item is not worth the handover."""
         listed = list(items)
         return self.pool.map(work, listed) if len(listed) > 1 else map(work, listed)
+
+
+def mean_of(views: list[Reading]) -> Reading:
+    embedding = np.sum([view.embedding for view in views], 0)
+    return Reading(
+        masks=(np.sum([view.masks for view in views], 0, np.uint16) // len(views)).astype("u1"),
+        embedding=embedding / np.linalg.norm(embedding),
+        label=np.mean([view.label for view in views], 0),
+        sequence=np.mean([view.sequence for view in views], 0),
+        brain_mri=float(np.mean([view.brain_mri for view in views])),
+    )

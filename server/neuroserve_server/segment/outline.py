@@ -18,6 +18,7 @@ _FAINTEST = 20
 _LEAST_PIXELS = 12
 _LEAST_VOXELS = 150  # of about 1 mm³
 _LEAST_SHARE_OF_LARGEST = 0.03
+_TRACE_MM3, _TRACE_SHARE = 500, 0.02
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,18 @@ def outline(scan: Scan, scores: NDArray[np.uint8], *, expect_tumor: bool = False
         if not ((large and values.max() >= _SURE) or (expect_tumor and spot is spots[0])):
             tumor[WHOLE][spot.box][spot.inside] = 0
             doubtful |= large
+    _drop_trace_of_enhancement(scan, tumor)
     return Outline(scan, tumor, scores[BRAIN] >= LIKELY, shown, doubtful)
+
+
+def _drop_trace_of_enhancement(scan: Scan, tumor: NDArray[np.uint8]) -> None:
+    """In a large core, a speck that enhances is mostly a vessel."""
+    geometry = scan.grid.geometry
+    if geometry.has_spacing and not scan.reference.series.volume.is_slice:
+        core = np.minimum(tumor[WHOLE], tumor[CORE]) >= LIKELY
+        most = min(_TRACE_MM3 / geometry.voxel_mm3, _TRACE_SHARE * np.count_nonzero(core))
+        if np.count_nonzero(tumor[ENHANCING][core] >= LIKELY) < most:
+            tumor[ENHANCING] = 0
 
 
 def _raised(scores: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neuroserve_server.imaging.study import Sequence
-from neuroserve_training.cnn.chance import blur, chance, field, remap, uniform
+from neuroserve_training.cnn.chance import blur, field, remap, uniform
 
 T1, T1C, T2, FLAIR = (sequence.channel for sequence in Sequence)
 
@@ -81,33 +81,3 @@ def imitate_tumor(image: Tensor, t1c: Tensor, core: Tensor) -> Tensor:
     grain = 1 + 0.08 * field(image, 40, 4) + 0.15 * (t1c - blur(t1c, 4.0))
     mass = _between(image, (0.6, 0, 0.9, 1.0), (1.0, 0, 2.0, 1.8)) * grain
     return torch.lerp(image, mass, blur(core, 1.0))
-
-
-def not_a_brain(image: Tensor) -> Tensor:
-    """Noise, phantoms, photographs and limbs, as far as random shapes can suggest them."""
-    weights = uniform(image, 0, 1, 5, 1, 1, 1) ** 3
-    noise = torch.stack([field(image, cells) for cells in (3, 6, 14, 40, image.shape[-1])], 1)
-    texture = (weights * noise).sum(1) / weights.square().sum(1).sqrt()
-    layout = field(image, 4) + 0.35 * field(image, 9) + 0.04 * field(image, 40)
-    knots = (-3.0, -1.2, -1.1, -1.0, -0.3, -0.2, -0.1, 0.5, 0.6, 0.7, 1.3, 1.4, 3.0)
-    levels = uniform(image, 0, 1.5, 1, 13) ** 2
-    levels[..., [1, 4, 7, 10]] = levels[..., [0, 3, 6, 9]]  # flat organs with thin borders
-    picture = remap(layout, knots, levels) * chance(image, 0.75, 1, 1, 1)
-    picture = torch.where(picture.amax((2, 3), True) > 0, picture, 1.0)
-    at = torch.linspace(-1, 1, image.shape[-1], device=image.device)
-
-    def radius(spread: float, low: float, high: float) -> Tensor:
-        center, size = uniform(image, -spread, spread, 2, 1, 1), uniform(image, low, high, 2, 1, 1)
-        y = ((at[:, None] - center[:, :1]) / size[:, :1]).abs()
-        x = ((at - center[:, 1:]) / size[:, 1:]).abs()
-        return torch.where(chance(image, 0.3, 1, 1, 1), torch.maximum(y, x), torch.hypot(y, x))
-
-    for _ in range(6):
-        shape = (radius(0.6, 0.04, 0.45) < 1) & chance(image, 0.5, 1, 1, 1)
-        picture = torch.where(shape, uniform(image, 0, 2.2, 1, 1, 1), picture)
-    outline = radius(0.05, 0.6, 1.4) + uniform(image, 0, 0.08, 1, 1, 1) * field(image, 4)
-    rim = (outline > uniform(image, 0.75, 1.1, 1, 1, 1)) * uniform(image, 1, 3, 1, 1, 1)
-    body = torch.where(rim > 0, rim, picture) * (outline < 1)
-    picture = torch.where(chance(image, 0.65, 1, 1, 1), body, picture)
-    picture = (picture * (1 + uniform(image, 0, 0.7, 1, 1, 1) * texture)).clamp(min=0)
-    return (picture * _between(image, (0.7,) * 4, (1.3,) * 4)).expand_as(image)

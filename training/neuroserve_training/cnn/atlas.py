@@ -56,7 +56,14 @@ class Atlas:
         self.labelled = table([[c in e.masks for c in range(4)] for e in examples])
 
     def cut(
-        self, ids: Tensor, on_tumor: Tensor, side: int, *, varied: bool, centered: bool = False
+        self,
+        ids: Tensor,
+        on_tumor: Tensor,
+        side: int,
+        *,
+        varied: bool,
+        centered: bool = False,
+        as_picture: Tensor | bool = False,
     ) -> Cuts:
         """A slice framed as the server frames it, or `centered` on the chosen place.
 
@@ -72,8 +79,8 @@ class Atlas:
         middle = (self._shape[ids] // 2).float() * (1 - normal) + place[:, :3] * normal
         # A slice that is sent as a picture is enlarged until its own cross-section fits.
         own_fit = place[:, 3:].gather(1, axis[:, None])[:, 0].clamp(min=0.45)
-        as_picture = self.is_slice[ids] | chance(ids, 0.3 if varied else 0.5)
-        pixel = torch.where(as_picture, own_fit, 1.0)
+        enlarged = self.is_slice[ids] | chance(ids, 0.3 if varied else 0.5) | as_picture
+        pixel = torch.where(enlarged, own_fit, 1.0)
         pixel = torch.where(self.stripped[ids] & chance(ids, 0.5 * varied), 1.17, pixel)
         slack = (CANVAS_PIXELS - side) / 2 * pixel[:, None]
         toward = place[:, :3] - middle + uniform(ids, -24, 24, 3)
@@ -81,7 +88,7 @@ class Atlas:
         if centered:
             center, pixel = place[:, :3], pixel * uniform(ids, 0.9, 2.0)
         if varied:
-            exact = ~as_picture & chance(ids, 0.25)  # unblurred by interpolation, as when served
+            exact = ~enlarged & chance(ids, 0.25)  # unblurred by interpolation, as when served
             offsets = _warped_canvas(pixel, exact, side)
             tilt = uniform(ids, -0.3, 0.3, 2) * (free & ~exact & chance(ids, 0.6))[:, None]
             down, across = down + tilt[:, :1] * normal, across + tilt[:, 1:] * normal

@@ -14,6 +14,7 @@ from neuroserve_training.cnn import anatomy, scanner
 from neuroserve_training.cnn.anatomy import FLAIR, T1, T1C, T2
 from neuroserve_training.cnn.atlas import Atlas, Cuts
 from neuroserve_training.cnn.chance import blur, chance, uniform
+from neuroserve_training.cnn.strangers import not_a_brain
 from neuroserve_training.example import Example
 
 UNKNOWN = -1
@@ -37,11 +38,11 @@ class Kind(Enum):
 
 
 _SHARES = {
-    Kind.TUMOR_SLICE: 0.40,
-    Kind.HEALTHY_SLICE: 0.06,
-    Kind.DIVIDED_VOLUME: 0.32,
-    Kind.TUMOR_VOLUME: 0.13,
-    Kind.HEALTHY_VOLUME: 0.09,
+    Kind.TUMOR_SLICE: 0.36,
+    Kind.HEALTHY_SLICE: 0.05,
+    Kind.DIVIDED_VOLUME: 0.29,
+    Kind.TUMOR_VOLUME: 0.22,
+    Kind.HEALTHY_VOLUME: 0.08,
 }
 
 
@@ -95,15 +96,17 @@ class Sampler:
     def varied(self, count: int, side: int = CANVAS_PIXELS, lone_share: float = 0.4) -> Batch:
         ids = torch.multinomial(self._weights, count, replacement=True)
         atlas = self._atlas
-        cuts = atlas.cut(
-            ids, chance(ids, 0.55) | self._is[Kind.TUMOR_SLICE][ids], side, varied=True
-        )
+        # Their sound slices are all that keeps a contrast picture with a skull from meaning tumor.
+        contrast = self._is[Kind.TUMOR_VOLUME][ids] & atlas.present[ids, T1C] & chance(ids, 0.55)
+        on_tumor = (chance(ids, 0.6) & ~contrast) | self._is[Kind.TUMOR_SLICE][ids]
+        cuts = atlas.cut(ids, on_tumor, side, varied=True, as_picture=contrast)
         batch = self._read(cuts)
         present, named = atlas.present[ids], atlas.named[ids]
         self._thicken(batch, cuts)
         self._imitate_sequences(batch, ids, present, named)
         self._vary_lesions(batch, cuts, present)
-        self._paste_tumors(batch, cuts, present)
+        present[contrast] = torch.arange(4, device=ids.device) == T1C
+        self._paste_tumors(batch, cuts, present, atlas.is_slice[ids] | contrast)
         self._add_skulls(batch, cuts)
         strip = atlas.labelled[ids, BRAIN] & self._healthy[ids] & (batch.brain_mri == 1)
         strip &= chance(ids, 0.35)  # or a brain without a skull would mean a glioma
@@ -114,9 +117,11 @@ class Sampler:
         batch.masks[cut] *= view
         first, kept = _choose_sequences(batch, present, lone_share)
         self._label_by_area(batch, ids, kept)
-        odd = chance(ids, 0.035)
-        batch.image[odd] = anatomy.not_a_brain(batch.image[odd])
-        batch.masks[odd], batch.known[odd], batch.labels[odd], batch.brain_mri[odd] = 0, 1, True, 0
+        odd = chance(ids, 0.06)
+        if odd.any():
+            batch.image[odd] = not_a_brain(batch.image[odd])
+        batch.masks[odd], batch.labels[odd], batch.brain_mri[odd] = 0, True, 0
+        batch.known[odd, :BRAIN], batch.known[odd, BRAIN] = 0, 1  # it can hold parts of a tumor
         batch.image[kept] = scanner.rescan(batch.image[kept][:, None])[:, 0]
         _keep_sequences(batch, first, kept, named & ~odd)
         return batch
@@ -175,17 +180,17 @@ class Sampler:
             batch.image[at], self._atlas.depth(cuts)[at], batch.masks[at, WHOLE, None]
         )
 
-    def _paste_tumors(self, batch: Batch, cuts: Cuts, present: Tensor) -> None:
+    def _paste_tumors(self, batch: Batch, cuts: Cuts, present: Tensor, pictures: Tensor) -> None:
         """Put tumors, often shrunk, into other heads, so that no data set stands for a label."""
         atlas, ids = self._atlas, cuts.ids
-        share = torch.where(self._healthy[ids], 0.3, 0.12 * self._outlined[ids])
+        share = torch.where(self._healthy[ids], 0.3, (0.12 + 0.08 * pictures) * self._outlined[ids])
         wanted = (uniform(ids, 0, 1) < share) & ~self._is[Kind.TUMOR_SLICE][ids]
         pools = {
             True: self._is[Kind.TUMOR_SLICE] & self._outlined,
             False: self._is[Kind.DIVIDED_VOLUME] & atlas.present.all(1),
         }
         for into_slice, pool in pools.items():
-            at = wanted & (atlas.is_slice[ids] == into_slice) & (batch.brain_mri == 1)
+            at = wanted & (pictures == into_slice) & (batch.brain_mri == 1)
             if not (pool.any() and at.any()):
                 continue
             donors = self._donors(ids[at], pool)

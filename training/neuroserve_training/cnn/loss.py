@@ -28,7 +28,10 @@ def total_loss(outputs: Outputs, batch: Batch) -> Tensor:
 
 
 def _mask_loss(logits: Tensor, masks: Tensor, known: Tensor, smoothing: float) -> Tensor:
-    """Cross-entropy, Dice over the batch, and Dice of each slice so that small tumors count."""
+    """Cross-entropy, Dice over the batch, and Dice of each slice so that small tumors count.
+
+    A slice without a tumor answers for its worst pixel.
+    """
     entropy = F.binary_cross_entropy_with_logits(logits, masks, known, reduction="none")
     marked, true = logits.sigmoid() * known, masks * known
     shared, size = (marked * true).sum((2, 3)), true.sum((2, 3))
@@ -36,7 +39,8 @@ def _mask_loss(logits: Tensor, masks: Tensor, known: Tensor, smoothing: float) -
     overall = 1 - (2 * shared.sum(0) + smoothing) / (both.sum(0) + smoothing)
     visible = size > smoothing
     each = ((1 - 2 * shared / (both + 1)) * visible).sum(0) / visible.sum(0).clamp(min=1)
-    per_channel = 4 * entropy.mean((0, 2, 3)) + 0.5 * overall + 0.5 * each
+    false_alarm = (entropy.amax((2, 3)) * (size == 0)).mean(0)
+    per_channel = 4 * entropy.mean((0, 2, 3)) + 0.5 * overall + 0.5 * each + 0.03 * false_alarm
     return torch.stack(
         [w * part for w, part in zip(_CHANNEL_WEIGHTS, per_channel, strict=True)]
     ).sum()
