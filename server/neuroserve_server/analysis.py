@@ -6,13 +6,13 @@ from statistics import fmean
 import numpy as np
 
 from neuroserve_server.assembly import UsedSeries, assemble
-from neuroserve_server.classify.ensemble import Ballot, pool, vote, with_types_of
+from neuroserve_server.classify.ensemble import Ballot, pool, vote
 from neuroserve_server.classify.grade import Grade, grade_glioma
 from neuroserve_server.classify.verdict import Evidence, decide, leading_label
+from neuroserve_server.classify.volume import vote_on_volume
 from neuroserve_server.findings import Findings
 from neuroserve_server.imaging.brain import covers_whole_brain
-from neuroserve_server.imaging.measurements import areas
-from neuroserve_server.imaging.regions import WHOLE
+from neuroserve_server.imaging.regions import BRAIN, WHOLE
 from neuroserve_server.imaging.scan import Prepared, Scan, plane
 from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
@@ -23,8 +23,8 @@ from neuroserve_server.segment.network import sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
-_KEY_SLICES = 9
 _SURE_AT_A_GLANCE = 0.85
+_SURELY_SOUND = 0.9
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
@@ -51,10 +51,12 @@ def _analyze_slices(
         used.append(UsedSeries(item.series.name, sequence, guess))
         scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
         label = leading_label(ballot, bundle.manifest)
+        is_sound = label == bundle.manifest.no_tumor_label
+        if is_sound and ballot.probabilities.max() >= _SURELY_SOUND:
+            scores[:BRAIN] = 0  # the vote has weighed what is marked
         for_tumor = bundle.manifest.has_outline(label)
         outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
-        # Healthy slices do not outvote a tumor.
-        weights.append(0.001 if label == bundle.manifest.no_tumor_label else 1.0)
+        weights.append(0.001 if is_sound else 1.0)  # healthy slices do not outvote a tumor
     evidence = Evidence(
         ballot=pool(list(ballots), weights),
         brain_mri=fmean([reading.brain_mri for reading in readings], weights),
@@ -86,8 +88,7 @@ def _analyze_volumes(
     reader.trace.begin(Stage.INFER)
     sweep = sweep_volume(scan, reader)
     found = outline(scan, sweep.scores)
-    suspicion = found.marked if not found.is_empty else sweep.scores[WHOLE] >= LIKELY // 2
-    ballot = _vote_on_volume(scan, _key_slices(scan, suspicion), bundle, reader)
+    ballot = vote_on_volume(found, sweep.scores[WHOLE], bundle, reader)
     reader.trace.begin(Stage.POSTPROCESS)
     evidence = Evidence(
         ballot=ballot,
@@ -99,34 +100,6 @@ def _analyze_volumes(
     verdict = decide(evidence, bundle.manifest)
     grade = _grade(found, bundle) if verdict.label == GLIOMA else None
     return Findings(bundle, verdict, grade, [found], used, warnings, study, left_out)
-
-
-def _key_slices(scan: Scan, suspicion: np.typing.NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """Axes and indices: spread over the widest part of what is suspect, else of the head."""
-    planes = scan.grid.planes
-    where = suspicion if suspicion.any() else scan.reference.image >= scan.reference.image.mean()
-    keys = set()
-    for axis in planes:
-        profile = areas(where, axis)
-        wide = np.flatnonzero(profile >= 0.4 * profile.max())
-        count = _KEY_SLICES // len(planes)
-        keys |= {(axis, int(wide[int((n + 0.5) / count * len(wide))])) for n in range(count)}
-    return sorted(keys)
-
-
-def _vote_on_volume(
-    scan: Scan, keys: list[tuple[int, int]], bundle: Bundle, reader: SliceReader
-) -> Ballot:
-    def vote_on(images: list[np.typing.NDArray[np.uint8]]) -> Ballot:
-        return pool(vote(list(reader.map(reader.read, images)), bundle), [1.0] * len(images))
-
-    ballot = vote_on([scan.slice(*key) for key in keys])
-    if Sequence.T1C not in scan.images or len(scan.images) == 1:
-        return ballot
-    # Only on T1c has the model seen real tumors of every type.
-    typing = vote_on([plane(scan.images[Sequence.T1C], *key)[None] for key in keys])
-    is_tumor = np.array(bundle.manifest.labels) != bundle.manifest.no_tumor_label
-    return with_types_of(typing, ballot, is_tumor)
 
 
 def _gap(found: Outline) -> str | None:

@@ -30,7 +30,8 @@ from neuroserve_training.slices import Slice, draw_slices, own_slices
 
 _CALIBRATION_SLICES = 200
 _MOST_MISSED = 0.01  # of validation slices with a tumor, called no_tumor
-_MOST_UNFAMILIAR = 0.002  # of validation slices, taken for something else than a brain
+_MOST_UNFAMILIAR = 0.002  # of validation slices, too far from those in training
+_MOST_DISOWNED = 0.02  # of validation slices, some at the brain's very edge, taken for no brain
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,8 @@ def fit_decision(members: Members, labels: list[str]) -> tuple[dict[str, bytes],
         sure = np.quantile(stack.answers[members.truth != healthy, healthy], 1 - _MOST_MISSED)
     thresholds = Thresholds(
         close_vote_margin=0.05,
-        no_tumor_probability=float(np.clip(sure, 0.6, 0.8)),
-        brain_mri_probability=min(0.5, float(np.quantile(members.brain_mri, _MOST_UNFAMILIAR))),
+        no_tumor_probability=float(np.clip(sure, 0.6, 0.7)),
+        brain_mri_probability=min(0.7, float(np.quantile(members.brain_mri, _MOST_DISOWNED))),
         neighbor_distance=1.1 * float(np.quantile(members.neighbor_distance, 1 - _MOST_UNFAMILIAR)),
     )
     return {STACK_FILE: stack.onnx}, thresholds

@@ -52,12 +52,14 @@ def pool(ballots: list[Ballot], weights: list[float]) -> Ballot:
     return Ballot(votes, float(distance))
 
 
-def with_types_of(typing: Ballot, ballot: Ballot, is_tumor: NDArray[np.bool_]) -> Ballot:
+def with_types_of(
+    typing: Ballot, trust: float, ballot: Ballot, is_tumor: NDArray[np.bool_]
+) -> Ballot:
     """Keep `ballot`'s chance of a tumor, and divide it among the types as `typing` does.
 
-    Where `typing` sees no tumor at all, `ballot`'s own types decide.
+    Where `typing` sees no tumor at all, or earns no `trust`, `ballot`'s own types decide.
     """
-    types = (typing.votes + 0.1 * ballot.votes)[:, is_tumor] + 1e-9
+    types = (trust * typing.votes + 0.1 * ballot.votes)[:, is_tumor] + 1e-9
     votes = ballot.votes.copy()
     votes[:, is_tumor] = types / types.sum(1, keepdims=True) * votes[:, is_tumor].sum(1)[:, None]
     return Ballot(votes, ballot.neighbor_distance)
