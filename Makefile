@@ -7,7 +7,7 @@ DATA ?= $(HOME)/.cache/neuroserve/data
 SETS := $(addprefix $(DATA)/,tumor-slices glioma lower-grade healthy no-tumor-pictures)
 SHIPPED := server/neuroserve_server/models/shipped/brain-tumor
 
-.PHONY: demo test test-cluster lint stubs bundle comparison
+.PHONY: demo test test-cluster lint stubs bundle comparison benchmark
 
 demo: $(VENV)/installed-test  ## Analyze a simulated scan, and write its picture to out/demo
 	$(BIN)/neuroserve demo --out out/demo
@@ -35,12 +35,21 @@ stubs: $(VENV)/installed-dev
 
 bundle: $(VENV)/installed-dev  ## Rebuild the shipped model from the data sets in DATA
 	$(BIN)/neuroserve-train fit $(SETS) --sequence t1c --out $(SHIPPED) --checkpoints build/checkpoints \
-		--steps 20000 --refit-steps 20000 --batch-size 128
+		--steps 4000 --refit-steps 6800 --batch-size 24 --learning-rate 1e-3
 	$(BIN)/neuroserve-train evaluate $(SETS) --models $(SHIPPED) --sequence t1c --record
 
 comparison: $(VENV)/installed-dev  ## Refresh docs/comparison.md for the shipped model
 	$(BIN)/neuroserve-train compare $(DATA)/tumor-slices --sequence t1c --models shipped --out build/comparison
 	cp build/comparison/comparison.md docs/
+
+benchmark: $(VENV)/installed-bench build/peers/kserve build/peers/triton  ## Beside the peers; Linux only
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/python -m benchmarks.peers build/peers $(OPTIONS)'
+
+build/peers/kserve: PEER := kserve==0.21.0
+build/peers/triton: PEER := nvidia-pytriton==0.7.0
+build/peers/%:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet $(PEER) onnxruntime opencv-python-headless pillow || { rm -r $@; false; }
 
 $(VENV)/installed-%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

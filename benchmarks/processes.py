@@ -21,6 +21,11 @@ def chart_memory_bytes() -> int:
     return int(values["resources"]["limits"]["memory"].removesuffix("Gi")) * 2**30
 
 
+def tree_cpu_seconds(pid: int) -> float:
+    parent = psutil.Process(pid)
+    return sum(sum(one.cpu_times()[:4]) for one in (parent, *parent.children(recursive=True)))
+
+
 def tree_bytes(pid: int) -> int:
     """Resident memory. Pages that the processes share count once for each."""
     total, parent = 0, psutil.Process(pid)

@@ -24,7 +24,7 @@ from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
 _SURE_AT_A_GLANCE = 0.85
-_SURELY_SOUND = 0.9
+_SURELY_SOUND = 0.8
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 

@@ -31,7 +31,7 @@ from neuroserve_training.slices import Slice, draw_slices, own_slices
 _CALIBRATION_SLICES = 200
 _MOST_MISSED = 0.01  # of validation slices with a tumor, called no_tumor
 _MOST_UNFAMILIAR = 0.002  # of validation slices, too far from those in training
-_MOST_DISOWNED = 0.02  # of validation slices, some at the brain's very edge, taken for no brain
+_MOST_DISOWNED = 0.02  # of validation slices with a tumor, taken for no brain
 
 
 @dataclass(frozen=True)
@@ -115,14 +115,14 @@ def _fit_on(
 def fit_decision(members: Members, labels: list[str]) -> tuple[dict[str, bytes], Thresholds]:
     """The calibrated stack and the abstention, from patients that `members` did not see."""
     stack = classical.fit_stack(stack_features(members.votes), members.truth)
+    ill = np.array(labels)[members.truth] != NO_TUMOR
     sure = 0.0
     if NO_TUMOR in labels:
-        healthy = labels.index(NO_TUMOR)
-        sure = np.quantile(stack.answers[members.truth != healthy, healthy], 1 - _MOST_MISSED)
+        sure = np.quantile(stack.answers[ill, labels.index(NO_TUMOR)], 1 - _MOST_MISSED)
     thresholds = Thresholds(
         close_vote_margin=0.05,
-        no_tumor_probability=float(np.clip(sure, 0.6, 0.7)),
-        brain_mri_probability=min(0.7, float(np.quantile(members.brain_mri, _MOST_DISOWNED))),
+        no_tumor_probability=float(np.clip(sure, 0.6, 0.65)),
+        brain_mri_probability=min(0.9, float(np.quantile(members.brain_mri[ill], _MOST_DISOWNED))),
         neighbor_distance=1.1 * float(np.quantile(members.neighbor_distance, 1 - _MOST_UNFAMILIAR)),
     )
     return {STACK_FILE: stack.onnx}, thresholds
