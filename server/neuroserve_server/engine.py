@@ -19,7 +19,7 @@ from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.formats.writing import Output, OutputKind, report_output, write_outputs
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.limits import Limits
-from neuroserve_server.methods import Method, Seed, check_request, redrawn
+from neuroserve_server.methods import Method, Seed, by_default, check_request, redrawn
 from neuroserve_server.models.bundle import AnyBundle, Bundle, RecordsBundle
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.time_course import follow
@@ -38,7 +38,7 @@ class Options:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance((self.method or "network", self.thorough, *self.seeds), self.predecessor)
+        return Provenance((self.method, self.thorough, *self.seeds), self.predecessor)
 
 
 class Engine:
@@ -86,6 +86,8 @@ class Engine:
         if study.over_time:
             return follow(study, bundle, reader)
         findings = analyze(study, bundle, reader)
+        if not options.method:
+            return by_default(findings, trace)
         return redrawn(findings, method, options.seeds, wants_memberships, trace)
 
     def impute(self, inputs: list[Input], options: FillOptions, trace: Trace) -> Filled:

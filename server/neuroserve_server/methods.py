@@ -49,6 +49,15 @@ def check_request(
     return method
 
 
+def by_default(findings: Findings, trace: Trace) -> Findings:
+    """A cut improves a volume's outline, but not a slice's. It never takes the tumor away."""
+    found = findings.outlines[0]
+    if found.is_empty or found.scan.reference.series.volume.is_slice:
+        return findings
+    cut = redrawn(findings, Method.GRAPH_CUT, (), False, trace)
+    return findings if cut.outlines[0].is_empty else cut
+
+
 def redrawn(
     findings: Findings,
     method: Method,

@@ -39,7 +39,7 @@ class Options(_message.Message):
     thorough: _builtins.bool
     """Averages shifted and mirrored views of every slice, at several times the cost."""
     method: _builtins.str
-    """For Segment: one of the model's methods; empty for "network"."""
+    """For Segment: one of the model's methods; empty for the best one."""
     @_builtins.property
     def outputs(self) -> _containers.RepeatedScalarFieldContainer[_transfer_pb2.OutputKind.ValueType]:
         """For Segment: what to send back. Empty means the mask, as an array if the input is one."""
