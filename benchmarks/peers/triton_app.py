@@ -25,8 +25,11 @@ with Triton(config=config) as triton:
     triton.bind(
         MODEL,
         [classify] * instances,
-        [Tensor(np.uint8, (-1,), "picture")],
-        [Tensor(bytes, (1,), "label"), Tensor(np.float32, (-1,), "probabilities")],
+        [Tensor(name="picture", dtype=np.uint8, shape=(-1,))],
+        [
+            Tensor(name="label", dtype=bytes, shape=(1,)),
+            Tensor(name="probabilities", dtype=np.float32, shape=(-1,)),
+        ],
         config=ModelConfig(batching=False),
     )
     triton.serve()
