@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neuroserve_server.classify.ensemble import Ballot
+from neuroserve_server.classify.ensemble import Ballot, pool, with_types_of
 from neuroserve_server.classify.verdict import Evidence, decide
 from neuroserve_server.models.bundle import DEFAULT_MODEL, SHIPPED, read_manifest
 
@@ -37,3 +37,19 @@ def test_any_doubt_is_an_abstention_with_its_reason(probabilities, changes, reas
     found = verdict(probabilities, **changes)
     assert found.label == "uncertain"
     assert reason in found.uncertain_reason
+
+
+def test_slices_that_agree_are_surer_than_one_but_ignored_ones_add_nothing():
+    glioma, healthy = (Ballot(np.array([p] * 4), 0) for p in ((0.7, 0.1, 0.1, 0.1), HEALTHY))
+    agreed = pool([glioma] * 9, [1] * 9).probabilities
+    assert 0.85 < agreed[0] < 0.95
+    assert agreed.sum() == pytest.approx(1)
+    outvoted = pool([glioma, *[healthy] * 8], [1, *[0.001] * 8]).probabilities
+    assert outvoted[0] == pytest.approx(0.7, abs=0.01)
+
+
+@pytest.mark.parametrize(("trust", "label"), [(1, 2), (0.01, 0)])
+def test_the_t1c_types_a_lesion_only_if_it_saw_that_lesion(trust, label):
+    typing, ballot = (Ballot(np.array([p]), 0) for p in ((0.02, 0.02, 0.94, 0.02), GLIOMA))
+    typed = with_types_of(typing, trust, ballot, np.array([True, True, True, False]))
+    assert typed.probabilities.argmax() == label

@@ -134,7 +134,9 @@ class Admission:
                     lane.enter_context(self._large.turn(trace))
 
         def yield_if_slow() -> None:
-            is_due = is_small and threading.get_ident() == thread
+            # The thread's clock takes a system call, at which a core can be lost with the GIL held.
+            is_late = time.perf_counter() - trace.started > _SMALL_CPU_SECONDS
+            is_due = is_late and is_small and threading.get_ident() == thread
             if is_due and time.thread_time() - cpu_seconds > _SMALL_CPU_SECONDS:
                 become_large()
 
