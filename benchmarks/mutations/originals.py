@@ -1,4 +1,4 @@
-"""Small valid calls of every RPC and format."""
+"""Small valid calls of every RPC, format and segmenter."""
 
 import gzip
 import io
@@ -17,6 +17,7 @@ from neuroserve.simulation import simulate_study
 from neuroserve.v1 import impute_pb2, transfer_pb2
 from neuroserve.v1 import service_pb2 as pb
 from neuroserve.v1.transfer_pb2 import Input
+from neuroserve_server.methods import Method
 from tests.dicom import scanner
 from tests.support import nifti_bytes, picture_bytes
 
@@ -43,6 +44,11 @@ def originals() -> list[tuple[str, str, object]]:
         if name == "dicom":
             refused = pb.ReportNotAnalyzedRequest(inputs=inputs, reason="It is too short.")
             calls.append((name, "ReportNotAnalyzed", refused))
+    inputs = [array_input(slab, "t1c", spacing_mm=(20, 5, 5))]
+    for method in Method:
+        seeds = [{"index": (2, 24, 24)}] * (method is Method.REGION_GROWING)
+        options = {"method": method, "seeds": seeds}
+        calls.append((method, "Segment", pb.SegmentRequest(inputs=inputs, options=options)))
     for name, (table, options) in _tables().items():
         calls.append((name, "Impute", impute_pb2.ImputeRequest(inputs=[table], options=options)))
     patient = {"Age_at_diagnosis": "51 years 108 days", "Gender": "Male", "IDH1": "MUTATED"}
