@@ -5,9 +5,7 @@ python -m benchmarks.resources
 
 from concurrent.futures import ThreadPoolExecutor, wait
 
-import psutil
-
-from benchmarks.processes import chart_memory_bytes, load, tree_bytes
+from benchmarks.processes import chart_memory_bytes, load, tree_bytes, tree_cpu_seconds
 from tests.support import running_server
 
 LOADS = {
@@ -15,11 +13,6 @@ LOADS = {
     "One study": "--rpc=SegmentVolume --callers=1 --count=1",
     "16 studies at once": "--rpc=SegmentVolume --callers=16 --count=16 --retry",
 }
-
-
-def cpu_seconds(pid: int) -> float:
-    parent = psutil.Process(pid)
-    return sum(sum(process.cpu_times()[:2]) for process in (parent, *parent.children()))
 
 
 def main() -> None:
@@ -30,7 +23,7 @@ def main() -> None:
         pid = server.process.pid
         print(f"Idle: {tree_bytes(pid) / 2**20:.0f} MiB")
         for name, options in LOADS.items():
-            before, peak = cpu_seconds(pid), 0
+            before, peak = tree_cpu_seconds(pid), 0
             run = aside.submit(
                 load, server.address, *f"{options} --warm-up=0 --timeout=900".split()
             )
@@ -38,7 +31,7 @@ def main() -> None:
                 peak = max(peak, tree_bytes(pid))
             total = run.result()["total"]
             assert not total["errors"], total["errors"]
-            each_ms = 1000 * (cpu_seconds(pid) - before) / total["calls"]
+            each_ms = 1000 * (tree_cpu_seconds(pid) - before) / total["calls"]
             print(f"{name}: {peak / 2**20:.0f} MiB, {each_ms:.1f} ms of CPU a call", flush=True)
 
 

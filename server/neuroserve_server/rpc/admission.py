@@ -17,7 +17,7 @@ AT_CAPACITY = "The server is at capacity. Try again shortly."
 _SMALL_INPUT_BYTES = 2**20
 _SMALL_CPU_SECONDS = 0.2
 _INPUT_SHARE = 0.3  # of the memory for calls; the rest is for decoding and analysis
-_RECHECK_SECONDS = 0.1
+_RECHECK_SECONDS = 0.5  # whether a waiting call is still wanted; each look costs a full server
 
 
 class _Lane:
