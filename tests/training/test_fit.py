@@ -51,7 +51,7 @@ def test_two_processes_train_one_bundle_under_torchrun(folders, tmp_path):
         *("torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"),
         *("--local-addr=127.0.0.1", "--no-python", BIN / "neuroserve-train", "fit", folders),
         *("--out", out, "--checkpoints", checkpoints, "--encoder", "none", "--slices", 32),
-        *("--steps", 4, "--batch-size", 2),
+        *("--steps", 4, "--refit-steps", 1, "--batch-size", 2),
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
     )
     assert fitted.returncode == 0, fitted.stderr

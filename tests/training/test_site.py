@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from neuroserve import Client
+from neuroserve import Client, mask_array
 from tests.dicom import scanner
 from tests.support import need_module, nifti_bytes
 from tests.training.site import CLASSES, command, encoded, evaluate, scan, write_site
@@ -20,7 +20,7 @@ from neuroserve_server.models.sessions import SliceNetwork  # noqa: E402
 from neuroserve_training.cnn.export import export_float  # noqa: E402
 from neuroserve_training.errors import DataError  # noqa: E402
 from neuroserve_training.index import read_data_set  # noqa: E402
-from neuroserve_training.prepare import prepare  # noqa: E402
+from neuroserve_training.prepare import prepare, read_regions  # noqa: E402
 from neuroserve_training.pseudo_labels import spread_classes  # noqa: E402
 from neuroserve_training.start import Start  # noqa: E402
 
@@ -146,6 +146,17 @@ def test_a_dicom_study_and_its_nifti_mask_train_as_the_nifti_files_do(study, tmp
     assert dicom.masks[WHOLE].any()
     np.testing.assert_array_equal(dicom.masks[WHOLE], nifti.masks[WHOLE])
     np.testing.assert_allclose(*(e.images[Sequence.FLAIR] for e in (dicom, nifti)), atol=1)
+
+
+def test_a_dicom_seg_serves_as_a_mask(client, study, tmp_path):
+    folder = scanner.save(scanner.head(study, "flair", 3, title="FLAIR"), tmp_path / "study")
+    answer = client.segment(folder, outputs=["dicom_seg", "mask_array"])
+    (seg,) = (output for output in answer.outputs if output.name.endswith(".dcm"))
+    (tmp_path / "seg.dcm").write_bytes(seg.content)
+    (tmp_path / "index.csv").write_text("image,mask,label\nstudy,seg.dcm,a\n")
+    (whole,) = read_regions(*read_data_set(tmp_path), None).values()
+    assert whole.any()
+    np.testing.assert_array_equal(whole, mask_array(answer) > 0)
 
 
 class TestCopies:
