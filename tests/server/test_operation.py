@@ -121,3 +121,8 @@ def test_a_decoder_that_crashes_spins_or_hoards_fails_that_call_only(fault, monk
             pool.run(decode, fault)
         assert pool.run(decode, b"next").tobytes() == b"next"
         assert other.result().tobytes() == b"other"
+
+
+def test_linear_algebra_starts_no_threads_of_its_own():
+    code = "import neuroserve_server, psutil, scipy.linalg; print(psutil.Process().num_threads())"
+    assert run("python", "-c", code, env={}).stdout == "1\n"

@@ -4,7 +4,6 @@ Run as a module, this is the worker. It ends when its parent closes the pipe.
 """
 
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -47,7 +46,6 @@ class _Worker:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # decoders print bits of the file
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
             )
         self.pipe = Connection(ours.detach())
 
