@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 _PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "p99.9": 99.9, "max": 100}
 _BUSY_CPU = 0.85  # of one core, which is about all that Python can use
 _TOLERATED_LAG_SECONDS = 0.003  # timers are only good to a millisecond or two
-_TOLERATED_LAG_SHARE = 0.2  # of the median latency
+_TOLERATED_LAG_SHARE = 0.2  # of the median latency, or of the planned run if that is shorter
 NOT_SENT = "NOT_SENT"
 
 
@@ -85,10 +85,11 @@ class Tally:
     def result(self, callers: int | None, rate: float | None, seconds: float, cpu: float) -> Result:
         total, lag = self.total.figures(seconds), self._lag_seconds / max(self._lags, 1)
         median = total.latency_ms.get("p50", math.inf) / 1000
+        planned = total.calls / rate if rate else math.inf
         bottleneck = None
         if cpu > _BUSY_CPU:
             bottleneck = f"it used {cpu:.0%} of a core"
-        elif lag > max(_TOLERATED_LAG_SECONDS, _TOLERATED_LAG_SHARE * median):
+        elif lag > max(_TOLERATED_LAG_SECONDS, _TOLERATED_LAG_SHARE * min(median, planned)):
             bottleneck = f"it ran {_ms(lag):.0f} ms late on average"
         elif NOT_SENT in total.errors:
             bottleneck = "it had too many calls in flight to send them all"
