@@ -11,7 +11,7 @@ from tests.training.site import CLASSES, command, encoded, evaluate, scan
 need_module("torch")
 
 from neuroserve_server.classify.features import TEXTURE_NAMES, co_occurrence, haralick  # noqa: E402
-from neuroserve_server.models.bundle import read_manifest  # noqa: E402
+from neuroserve_server.models.bundle import load_bundle, read_manifest  # noqa: E402
 from neuroserve_training.comparison.tables import class_means  # noqa: E402
 from neuroserve_training.errors import DataError  # noqa: E402
 from neuroserve_training.selection import one_of_each_group  # noqa: E402
@@ -67,12 +67,16 @@ def test_exported_classifiers_are_served_by_name(out, healthy_study):
                 picture = encoded(scan(healthy_study, label, 77)[0], ".png", "")
                 answer = client.classify(picture, model=name)
                 assert (answer.info.model, answer.classification.label) == (name, own)
-        alone, stacked = (client.classify(picture, model=n).classification for n in EXPORTS[2:])
-        own = stacked.votes[0].probabilities
-        share = own["glioma"] / (own["glioma"] + own["no_tumor"])
-        assert alone.probabilities["glioma"] == pytest.approx(share, abs=1e-4)
         with pytest.raises(CallError, match="only classifies"):
             client.segment(picture, model=EXPORTS[0])
+
+
+def test_the_exported_cnn_gives_the_networks_own_vote_among_the_classes(out, picture):
+    alone = load_bundle(out / "bundles" / "embedding-cnn")
+    reading = alone.network.read(picture[None] // 2)
+    among = reading.label[[0, -1]]  # glioma and no_tumor
+    (chances,) = alone.classifier.last_output(reading.embedding[None])
+    assert np.log(chances[0] / chances[1]) == pytest.approx(np.log(among[0] / among[1]), abs=0.01)
 
 
 def test_a_served_classifier_scores_as_it_did_in_the_table(data, out):
