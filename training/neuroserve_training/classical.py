@@ -77,8 +77,8 @@ def fit_neighbors(embeddings: Rows, check: Rows) -> Exported:
 
 
 def fit_stack(votes: Rows, labels: NDArray[np.intp]) -> Exported:
-    """For classes that are equally common. A soft margin makes it weigh every member."""
-    weights = compute_sample_weight("balanced", labels)
+    """Halfway to classes that are equally common. A soft margin makes it weigh every member."""
+    weights = np.sqrt(compute_sample_weight("balanced", labels))
     return export("stack", _calibrated(LinearSVC(C=0.005)).fit(votes, labels, weights), votes)
 
 

@@ -5,7 +5,6 @@ import logging
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -110,12 +109,6 @@ def check_int8(network: Network, slices: list[Slice], readings: list[Reading]) -
         f"On {len(slices)} validation slices, int8 takes accuracy from {accuracy[0]:.2%} to "
         f"{accuracy[1]:.2%} and Dice from {mean_dice[0]:.3f} to {mean_dice[1]:.3f}."
     )
-    if _loses(right, _MOST_ACCURACY_LOST) or _loses(overlap, _MOST_DICE_LOST):
+    if -np.diff(accuracy)[0] > _MOST_ACCURACY_LOST or -np.diff(mean_dice)[0] > _MOST_DICE_LOST:
         raise ExportError(f"{summary} That is too much: train for more steps.")
     return summary
-
-
-def _loses(pairs: list[list[Any]], most: float) -> bool:
-    """By more than `most`, and than chance: among a few slices, one close vote can tip."""
-    lost = -np.diff(np.array(pairs or [[0, 0]], float))
-    return bool(lost.mean() > max(most, 2 * lost.std() / np.sqrt(len(lost))))
