@@ -27,7 +27,13 @@ def flair(study):
 
 @pytest.fixture(scope="module")
 def by_network(client, flair):
-    return client.segment(flair)
+    return client.segment(flair, method="network")
+
+
+def test_a_volume_gets_the_graph_cut_by_default_and_a_slice_the_network(client, flair, picture):
+    for case, method in ((flair, "graph-cut"), (picture, "network")):
+        named = client.segment(case, method=method)
+        assert np.array_equal(mask_array(client.segment(case)), mask_array(named))
 
 
 def test_the_model_lists_its_methods(client):
