@@ -1,8 +1,9 @@
 """`neuroserve-server`."""
 
+import os
+import select
 import signal
 import sys
-import threading
 from contextlib import closing, suppress
 
 from pydantic import ValidationError
@@ -32,9 +33,7 @@ def _run(settings: Settings) -> None:
     start_logging("warning" if private else settings.log_level)
     forbid_core_dumps()
     tune_allocator(settings.threads)
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    signal.signal(signal.SIGINT, lambda *_: stop.set())
+    signalled = _stop_signals()
     security = Security(settings)
     engine = Engine(load_bundles(settings.models), settings.limits, settings.threads)
     with closing(engine):
@@ -42,18 +41,22 @@ def _run(settings: Settings) -> None:
             engine.warm_up()
         with serving(engine, settings, security):
             if private:
-                threading.Thread(target=_stop_with_parent, args=[stop], daemon=True).start()
                 print("ready", flush=True)
-            stop.wait()
+            # A private server's parent closes stdin, or dies, when it needs it no more.
+            select.select([signalled, sys.stdin] if private else [signalled], [], [])
     if private:
         with suppress(OSError):  # the parent removes it too, unless it was killed
             private.parent.rmdir()
 
 
-def _stop_with_parent(stop: threading.Event) -> None:
-    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:
-        pipe.read()
-    stop.set()
+def _stop_signals() -> int:
+    """A pipe that a signal makes readable, whichever thread the kernel gives it to."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    return reading
 
 
 if __name__ == "__main__":

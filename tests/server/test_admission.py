@@ -1,6 +1,9 @@
 """Overload, stalls and draining, on real servers with little room."""
 
 import gzip
+import os
+import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +12,7 @@ from types import SimpleNamespace
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from pydicom import uid
@@ -221,6 +225,15 @@ def test_sigterm_fails_readiness_finishes_calls_and_exits_with_0(picture):
         go_on.set()
         assert in_flight.result().classification.label
         assert server.process.wait() == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a signal aim at a thread")
+def test_sigterm_stops_the_server_whichever_thread_takes_it():
+    with running_server() as server:
+        pid = server.process.pid
+        other = next(one.id for one in psutil.Process(pid).threads() if one.id != pid)
+        os.kill(other, signal.SIGTERM)
+        assert server.process.wait(30) == 0
 
 
 def test_all_calls_succeed_when_one_of_two_servers_is_killed(server, picture):
