@@ -13,7 +13,7 @@ demo: $(VENV)/installed-test  ## Analyze a simulated scan, and write its picture
 	$(BIN)/neuroserve demo --out out/demo
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 test-cluster: $(VENV)/installed-dev  ## The image in real pods; docs/deployment.md lists what it needs
 	tests/cluster/build-image.sh build/images

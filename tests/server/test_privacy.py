@@ -32,14 +32,14 @@ FAULTY = """
 import logging, threading, warnings
 from neuroserve_server import __main__, engine
 
-def read_study(inputs, *rest, real=engine.read_study):
+def read_study(inputs, *rest, real=engine.read_study, **named):
     if inputs and inputs[0].content.startswith(b"fault"):
         quote = inputs[0].content.decode()
         warnings.warn(quote)
         logging.getLogger("pydicom").error("bad value %s", quote)
         threading.Thread(target=int, args=[quote]).start()
         int(quote)
-    return real(inputs, *rest)
+    return real(inputs, *rest, **named)
 
 engine.read_study = read_study
 __main__.main()

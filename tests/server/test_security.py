@@ -74,7 +74,7 @@ def test_both_clients_and_the_command_get_in_with_their_credentials(connect, fil
     flags = ["--server", connect().address, "--ca", files / "ca.pem", "--json"]
     variables = {"NEUROSERVE_CERT": str(files / "client.pem"), "NEUROSERVE_TOKEN": OLD}
     result = run("neuroserve", "models", *flags, env=os.environ | variables)
-    assert json.loads(result.stdout)["name"] == "brain-tumor"
+    assert json.loads(result.stdout.splitlines()[0])["name"] == "brain-tumor"
 
 
 def test_a_caller_without_each_credential_is_refused(connect, tmp_path):
