@@ -95,11 +95,11 @@ def outline(scan: Scan, scores: NDArray[np.uint8], *, expect_tumor: bool = False
         if not ((large and values.max() >= _SURE) or (expect_tumor and spot is spots[0])):
             tumor[WHOLE][spot.box][spot.inside] = 0
             doubtful |= large
-    _drop_trace_of_enhancement(scan, tumor)
+    drop_trace_of_enhancement(scan, tumor)
     return Outline(scan, tumor, scores[BRAIN] >= LIKELY, shown, doubtful)
 
 
-def _drop_trace_of_enhancement(scan: Scan, tumor: NDArray[np.uint8]) -> None:
+def drop_trace_of_enhancement(scan: Scan, tumor: NDArray[np.uint8]) -> None:
     """In a large core, a speck that enhances is mostly a vessel."""
     geometry = scan.grid.geometry
     if geometry.has_spacing and not scan.reference.series.volume.is_slice:

@@ -18,7 +18,7 @@ from neuroserve_server.segment.fcm import fuzzy_c_means_of_voxels
 from neuroserve_server.segment.graph_cut import graph_cut
 from neuroserve_server.segment.kmeans import k_means_of_voxels
 from neuroserve_server.segment.morphology import smoothed
-from neuroserve_server.segment.outline import LIKELY, Outline, outline
+from neuroserve_server.segment.outline import LIKELY, Outline, drop_trace_of_enhancement, outline
 from neuroserve_server.segment.region_svm import CLUSTERS, REVEALING, tumor_regions
 from neuroserve_server.segment.tissue import brain_of, tissue_shares, trimmed
 from neuroserve_server.trace import Trace
@@ -88,6 +88,8 @@ def by_graph_cut(time_points: list[Outline]) -> list[Outline]:
     for channel, marked in parts.items():
         for one, frame in zip(drawn, marked, strict=True):
             one.scores[channel] = frame * _SURE
+    for one in drawn:
+        drop_trace_of_enhancement(one.scan, one.scores)
     return drawn
 
 
