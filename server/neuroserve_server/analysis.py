@@ -8,6 +8,7 @@ import numpy as np
 from neuroserve_server.assembly import UsedSeries, assemble
 from neuroserve_server.classify.ensemble import Ballot, pool, vote
 from neuroserve_server.classify.grade import Grade, grade_glioma
+from neuroserve_server.classify.sequences import guess_from_slice
 from neuroserve_server.classify.verdict import Evidence, decide, leading_label
 from neuroserve_server.classify.volume import vote_on_volume
 from neuroserve_server.findings import Findings
@@ -45,9 +46,9 @@ def _analyze_slices(
     readings, ballots = zip(*reader.map(partial(_look, bundle, reader), images), strict=True)
     reader.trace.begin(Stage.POSTPROCESS)
     outlines, used, weights = [], [], []
-    for item, reading, ballot in zip(prepared, readings, ballots, strict=True):
-        sequence = item.series.sequence or list(Sequence)[int(reading.sequence.argmax())]
-        guess = None if item.series.sequence else float(reading.sequence.max())
+    for item, image, reading, ballot in zip(prepared, images, readings, ballots, strict=True):
+        named = item.series.sequence
+        sequence, guess = (named, None) if named else guess_from_slice(reading, image)
         used.append(UsedSeries(item.series.name, sequence, guess))
         scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
         label = leading_label(ballot, bundle.manifest)

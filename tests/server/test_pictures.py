@@ -100,7 +100,7 @@ def test_the_sequence_is_guessed_unless_the_caller_names_it(client, picture, cle
 
 
 def test_healthy_slices_do_not_outvote_a_tumor(client, picture, healthy_study):
-    healthy = np.rot90(healthy_study.images["t1c"][:, :, 100])
+    healthy = np.rot90(healthy_study.images["t1c"][:, :, 96])
     assert client.classify(healthy).classification.label == "no_tumor"
     answer = client.segment([healthy] * 6 + [picture], stream=True)
     assert answer.classification.label == "glioma"

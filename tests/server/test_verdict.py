@@ -29,6 +29,7 @@ def test_a_clear_vote_that_the_mask_bears_out_stands():
         ((0.4, 0.02, 0.02, 0.56), {}, "not sure enough"),
         (HEALTHY, {"gap": "a gap"}, "cannot rule one out: a gap"),
         ((0.5, 0.46, 0.02, 0.02), {"has_lesion": True}, "glioma and meningioma is close"),
+        (GLIOMA, {"gap": "a gap"}, "cannot rule one out: a gap"),
         (HEALTHY, {"brain_mri": 0.01}, "MRI of the brain"),
         (GLIOMA, {"has_lesion": True, "distance": 2}, "unlike"),
     ],

@@ -129,7 +129,7 @@ def test_two_volumes_of_one_sequence_are_refused(client, study):
 
 
 def test_a_whole_healthy_brain_has_no_tumor(client, healthy_study):
-    answer = client.segment([thick_input(healthy_study, name) for name in ("t1c", "flair")])
+    answer = client.segment([nifti_input(healthy_study, name) for name in ("t1c", "flair")])
     assert answer.classification.label == "no_tumor"
     assert not mask_of(answer).any()
     assert dict(answer.measurements.volumes_ml) == {"whole": 0, "core": 0, "enhancing": 0}
@@ -138,7 +138,6 @@ def test_a_whole_healthy_brain_has_no_tumor(client, healthy_study):
 @pytest.mark.parametrize(
     ("sequence", "slices", "cause"),
     [
-        ("t1", slice(None, None, 5), "no T1c or FLAIR"),
         ("flair", slice(60, None, 5), "whole brain"),
         ("flair", slice(None, 125, 5), "whole brain"),
     ],
@@ -149,6 +148,12 @@ def test_images_that_cannot_rule_a_tumor_out_are_uncertain(
     found = client.classify(thick_input(healthy_study, sequence, slices)).classification
     assert found.label == "uncertain"
     assert cause in found.uncertain_reason
+
+
+def test_a_t1_cannot_rule_a_tumor_out(client, healthy_study):
+    found = client.classify(nifti_input(healthy_study, "t1")).classification
+    assert found.label == "uncertain"
+    assert "no T1c or FLAIR" in found.uncertain_reason
 
 
 def test_thorough_is_another_look_at_the_same_tumor(client, study):

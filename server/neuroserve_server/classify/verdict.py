@@ -9,6 +9,7 @@ from neuroserve_server.models.labels import UNCERTAIN
 from neuroserve_server.models.manifest import Manifest
 
 NOT_BRAIN_MRI = "This does not look like an MRI of the brain."
+_NOT_RULED_OUT = "No tumor was found, but these images cannot rule one out: {}."
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,14 @@ def _reason_to_abstain(evidence: Evidence, manifest: Manifest) -> str | None:
         if evidence.has_lesion:
             return "A region is outlined, but the vote is against a tumor."
         if evidence.gap:
-            return f"No tumor was found, but these images cannot rule one out: {evidence.gap}."
+            return _NOT_RULED_OUT.format(evidence.gap)
         if evidence.has_doubtful_spots or ballot.probabilities[first] < limits.no_tumor_probability:
             return "No tumor was found, but the model is not sure enough to rule one out."
     elif (
         manifest.outlines and manifest.has_outline(manifest.labels[first])
     ) and not evidence.has_lesion:
+        if evidence.gap:
+            return _NOT_RULED_OUT.format(evidence.gap)
         return "The vote is for a tumor, but none could be outlined."
     if ballot.probabilities[first] - ballot.probabilities[second] <= limits.close_vote_margin:
         return f"The vote between {manifest.labels[first]} and {manifest.labels[second]} is close."
