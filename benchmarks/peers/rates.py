@@ -1,6 +1,7 @@
 """Classify calls a second. One caller, which sends ready bytes, drives every server."""
 
 import os
+import signal
 import subprocess
 import sysconfig
 import threading
@@ -8,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 
 import grpc
@@ -23,7 +24,7 @@ from tests.support import ROOT, running_server
 CORES = len(os.sched_getaffinity(0))
 PEERS = ("kserve", "triton")
 SET_UPS = ((CORES, 1), (CORES + 1, 1), (1, CORES))  # model instances, and threads for each
-_PORT = 18000
+_PORTS = count(18000, 10)
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def peer(name: str, environments: Path, bundle: Path, set_up: tuple[int, int]) -
         request.inputs.add(name="picture", datatype="UINT8", shape=[len(picture)])
         return request.SerializeToString()
 
-    python = environments / name / "bin/python"
-    command = [python, "-m", f"benchmarks.peers.{name}_app", bundle, *map(str, (_PORT, *set_up))]
+    python, port = environments / name / "bin/python", next(_PORTS)
+    command = [python, "-m", f"benchmarks.peers.{name}_app", bundle, *map(str, (port, *set_up))]
     paths = {
         "PYTHONPATH": f"{ROOT}:{ROOT / 'server'}",
         "PATH": f"{python.parent}:{os.environ['PATH']}",
@@ -64,9 +65,9 @@ def peer(name: str, environments: Path, bundle: Path, set_up: tuple[int, int]) -
         )
     try:
         method = "/inference.GRPCInferenceService/ModelInfer"
-        yield Target(f"127.0.0.1:{_PORT}", process.pid, method, encode)
+        yield Target(f"127.0.0.1:{port}", process.pid, method, encode)
     finally:
-        process.terminate()
+        os.killpg(process.pid, signal.SIGKILL)  # with the processes that it started
         process.wait()
 
 
