@@ -26,6 +26,7 @@ from neuroserve_server.trace import Stage
 
 _SURE_AT_A_GLANCE = 0.85
 _SURELY_SOUND = 0.8
+_SPECK_PIXELS = 100  # about 1 cm²
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
@@ -54,7 +55,8 @@ def _analyze_slices(
         label = leading_label(ballot, bundle.manifest)
         is_sound = label == bundle.manifest.no_tumor_label
         if is_sound and ballot.probabilities.max() >= _SURELY_SOUND:
-            scores[:BRAIN] = 0  # the vote has weighed what is marked
+            marked = np.count_nonzero(scores[:BRAIN].max(0) >= LIKELY)
+            scores[:BRAIN] *= marked > _SPECK_PIXELS  # the vote overrules specks, but no mass
         for_tumor = bundle.manifest.has_outline(label)
         outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
         weights.append(0.001 if is_sound else 1.0)  # healthy slices do not outvote a tumor

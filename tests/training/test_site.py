@@ -59,14 +59,20 @@ def test_evaluate_scores_fold_0_of_the_training_data_by_patient(site, bundle, tm
 
 
 def test_evaluate_scores_all_of_a_sites_labels_and_masks(healthy_study, tmp_path, capsys):
-    write_site(tmp_path, healthy_study, (21, 22), TWO)
-    (tmp_path / "high-grade tumor").rename(tmp_path / "Glioma_tumor")
+    write_site(tmp_path, healthy_study, (21, 22), ("healthy", "low-grade tumor"))
+    (tmp_path / "low-grade tumor").rename(tmp_path / "Glioma_tumor")
     scores = evaluate(tmp_path)
     printed = capsys.readouterr().err
     assert "4 of 4 cases" in printed
     assert "has no class" not in printed
     assert scores["mean Dice, core"]["value"] > 0.5
     assert scores["called no_tumor"]["value"] == 0
+
+
+@pytest.mark.parametrize("seed", range(21, 36))
+def test_a_mass_of_a_look_that_the_model_never_saw_is_not_cleared(client, healthy_study, seed):
+    image, _ = scan(healthy_study, "high-grade tumor", seed)
+    assert client.classify(image).classification.label != "no_tumor"
 
 
 def test_evaluate_refuses_an_image_that_the_bundle_learned_from(site, bundle):
