@@ -35,7 +35,7 @@ stubs: $(VENV)/installed-dev
 
 bundle: $(VENV)/installed-dev  ## Rebuild the shipped model from the data sets in DATA
 	$(BIN)/neuroserve-train fit $(SETS) --sequence t1c --out $(SHIPPED) --checkpoints build/checkpoints \
-		--steps 4000 --refit-steps 6800 --batch-size 24 --learning-rate 1e-3
+		--steps 7000 --refit-steps 14400 --close-ups 13000 --batch-size 24 --learning-rate 1e-3
 	$(BIN)/neuroserve-train evaluate $(SETS) --models $(SHIPPED) --sequence t1c --record
 
 comparison: $(VENV)/installed-dev  ## Refresh docs/comparison.md for the shipped model

@@ -58,7 +58,7 @@ def observe(engine, name, case):
     """Row, column and figure."""
     inputs = [Input(path.read_bytes(), sequence) for sequence, path in case.images.items()]
     started = time.process_time()
-    findings = engine.analyze(inputs, Options(), Trace())
+    findings = engine.segment(inputs, Options(method="network"), Trace())
     analysis_seconds = time.process_time() - started
     truth = read_regions(case, None, findings.main_outline.scan.reference.series.volume)
     runs = {row: (method, ()) for row, method in ROWS.items()}

@@ -6,10 +6,9 @@ The peers listen on every address, so `make benchmark` runs this in a network na
 import argparse
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
+from statistics import median
 
 from benchmarks.latency import median_ms
 from benchmarks.peers import default_export, rates, study
@@ -22,6 +21,7 @@ from neuroserve_server.models.bundle import DEFAULT_MODEL, SHIPPED
 from tests.support import BIN
 
 BUNDLE = SHIPPED / DEFAULT_MODEL
+_ROUNDS = 5
 Row = tuple[str, str, str, str]
 
 
@@ -29,36 +29,39 @@ def beside_peers(
     environments: Path, pictures: dict[bytes, str], scratch: Path, seconds: float
 ) -> Iterator[Row]:
     canvases = [canvas_of(picture) for picture in pictures]
-    floats = default_export.with_float_network(BUNDLE, scratch / "float", canvases)
+    floats = default_export.with_float_networks(BUNDLE, scratch / "float", canvases)
     bundles = {
         "default export": default_export.with_default_searches(floats, scratch / "default"),
-        "float32 network, our kNN": floats,
+        "float32 networks, our kNN": floats,
         "our files": BUNDLE,
     }
     for files, bundle in bundles.items():
-        with rates.ours() as target:
-            our_rate, _ = rates.rate([target], pictures, seconds)
         pipeline = Pipeline(bundle, 1)
         expected = {picture: pipeline(picture)[0][0].decode() for picture in pictures}
-        best = dict.fromkeys(rates.PEERS, 0.0)
-        for name, set_up in product(rates.PEERS, rates.SET_UPS):
-            with rates.peer(name, environments, bundle, set_up) as target:
-                best[name] = max(best[name], rates.rate([target], expected, seconds)[0])
+        our_rate, best = 0.0, dict.fromkeys(rates.PEERS, 0.0)
+        with rates.ours() as ours:
+            for set_up in rates.SET_UPS:  # in turns, since a machine's speed drifts
+                our_rate = max(our_rate, rates.rate([ours], pictures, seconds)[0])
+                for name in rates.PEERS:
+                    with rates.peer(name, environments, bundle, set_up) as target:
+                        best[name] = max(best[name], rates.rate([target], expected, seconds)[0])
         theirs = ", ".join(f"{name} {rate:.0f}" for name, rate in best.items())
         ratio = our_rate / max(best.values())
         yield f"Classify calls/s; peers serve {files}", f"{our_rate:.0f}", theirs, f"{ratio:.2f}×"
 
 
 def beside_ourselves(pictures: dict[bytes, str], folder: Path, seconds: float) -> Iterator[Row]:
-    bare, canvases = Pipeline(BUNDLE, 1), [canvas_of(picture) for picture in pictures] * 20
-    started = time.process_time()
-    for canvas in canvases:
-        bare.infer(canvas)
-    bare_rate = len(canvases) / (time.process_time() - started)
-    with rates.ours() as one:
-        _, alone = rates.rate([one], pictures, seconds)
-        with rates.ours() as other:
-            _, both = rates.rate([one, other], pictures, seconds)
+    bare, canvases = Pipeline(BUNDLE, 1), [canvas_of(picture) for picture in pictures]
+    with rates.ours() as one, rates.ours() as other:
+        rounds = [
+            (
+                rates.bare_rate(bare.infer, canvases, seconds),
+                rates.rate([one], pictures, seconds)[1],
+                rates.rate([one, other], pictures, seconds)[1],
+            )
+            for _ in range(_ROUNDS)
+        ]
+        bare_rate, alone, both = map(median, zip(*rounds, strict=True))
 
         def total(*options: str) -> dict:
             return load(one.address, str(folder), f"--duration={2 * seconds}", *options)["total"]

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from skl2onnx import to_onnx
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
@@ -13,13 +15,16 @@ from neuroserve_server.imaging.head import TISSUE_LEVEL
 from neuroserve_server.models.sessions import Session
 from neuroserve_training.cnn.export import IR_VERSION, OPSET, export_float
 from neuroserve_training.cnn.restore import restore
+from neuroserve_training.transformer import Transformer
 
 
-def with_float_network(bundle: Path, out: Path, canvases: list[np.ndarray]) -> Path:
+def with_float_networks(bundle: Path, out: Path, canvases: list[np.ndarray]) -> Path:
     shutil.copytree(bundle, out)
     images = torch.tensor(np.concatenate(canvases)) / TISSUE_LEVEL
     network = restore((bundle / "network.onnx").read_bytes(), images)
     export_float(network, out / "network.onnx")
+    weights = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
+    Transformer(weights).export_float(out / "vit.onnx")
     return out
 
 

@@ -11,11 +11,12 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
+from neuroserve_server.classify.close_up import SURE_AT_A_GLANCE, close_up
 from neuroserve_server.imaging.grid import CANVAS_PIXELS, WorkingGrid
 from neuroserve_server.imaging.volume import Geometry, Volume
 
 MODEL = "brain-tumor"
-_PARTS = ("network", "svm", "knn", "neighbors", "stack")
+_PARTS = ("network", "svm", "knn", "neighbors", "stack", "vit", "vit-head", "second-stack")
 
 
 def canvas_of(picture: bytes) -> np.ndarray:
@@ -46,9 +47,17 @@ class Pipeline:
 
     def infer(self, canvas: np.ndarray) -> np.ndarray:
         """Bare onnxruntime, on a ready tensor."""
-        _, embedding, cnn, *_ = self._run("network", canvas)
+        masks, embedding, cnn, *_ = self._run("network", canvas)
         svm, knn, _ = (self._run(part, embedding)[-1] for part in ("svm", "knn", "neighbors"))
-        return self._run("stack", np.log(np.hstack([cnn, svm, knn]) + 0.005))[-1][0]
+        probabilities = self._join("stack", cnn, svm, knn)
+        is_sound = self._labels[probabilities.argmax()] == "no_tumor"
+        if probabilities.max() >= SURE_AT_A_GLANCE and not is_sound:
+            return probabilities
+        (features,) = self._run("vit", close_up(canvas[0, 0], masks[0])[None])
+        return self._join("second-stack", cnn, svm, knn, self._run("vit-head", features)[-1])
+
+    def _join(self, stack: str, *votes: np.ndarray) -> np.ndarray:
+        return self._run(stack, np.log(np.hstack(votes) + 0.005))[-1][0]
 
     def _run(self, part: str, values: np.ndarray) -> list[np.ndarray]:
         return self._sessions[part].run(None, {self._inputs[part]: values})

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, cycle
 from pathlib import Path
+from typing import Any
 
 import grpc
 from tritonclient.grpc.service_pb2 import ModelInferRequest
@@ -18,7 +19,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 from benchmarks.peers.pipeline import MODEL
 from benchmarks.processes import tree_cpu_seconds
 from neuroserve import file_input
-from neuroserve.v1.service_pb2 import ClassifyRequest
+from neuroserve.v1.service_pb2 import ClassifyRequest, ClassifyResponse
 from tests.support import ROOT, running_server
 
 CORES = len(os.sched_getaffinity(0))
@@ -33,6 +34,7 @@ class Target:
     pid: int
     method: str
     encode: Callable[[bytes], bytes]
+    is_led_by: Callable[[bytes, str], bool]  # an answer, and the label that should be likeliest
 
 
 @contextmanager
@@ -40,9 +42,13 @@ def ours(*arguments: str) -> Iterator[Target]:
     def encode(picture: bytes) -> bytes:
         return ClassifyRequest(inputs=[file_input(picture)]).SerializeToString()
 
+    def is_led_by(answer: bytes, label: str) -> bool:
+        probabilities = ClassifyResponse.FromString(answer).classification.probabilities
+        return probabilities[label] == max(probabilities.values())
+
     with running_server(*arguments) as server:
         method = "/neuroserve.v1.NeuroserveService/Classify"
-        yield Target(server.address, server.process.pid, method, encode)
+        yield Target(server.address, server.process.pid, method, encode, is_led_by)
 
 
 @contextmanager
@@ -65,7 +71,8 @@ def peer(name: str, environments: Path, bundle: Path, set_up: tuple[int, int]) -
         )
     try:
         method = "/inference.GRPCInferenceService/ModelInfer"
-        yield Target(f"127.0.0.1:{port}", process.pid, method, encode)
+        address = f"127.0.0.1:{port}"
+        yield Target(address, process.pid, method, encode, lambda a, label: label.encode() in a)
     finally:
         os.killpg(process.pid, signal.SIGKILL)  # with the processes that it started
         process.wait()
@@ -75,13 +82,13 @@ def rate(targets: list[Target], pictures: dict[bytes, str], seconds: float) -> t
     """Calls a second, and a server CPU-second. Each answer must hold its picture's label."""
     channels = [grpc.insecure_channel(target.address) for target in targets]
     jobs = [
-        (channel.unary_unary(target.method), target.encode(picture), label.encode())
+        (channel.unary_unary(target.method), target.encode(picture), label)
         for picture, label in pictures.items()
         for channel, target in zip(channels, targets, strict=True)
     ]
     _wait_until_ready(*jobs[0][:2])
     for send, request, label in jobs:
-        if label not in send(request):
+        if not targets[0].is_led_by(send(request), label):
             raise SystemExit(f"{targets[0].method} gave another label than bare onnxruntime.")
     _closed_loop(jobs, 1)
     cpu = sum(tree_cpu_seconds(target.pid) for target in targets)
@@ -93,6 +100,13 @@ def rate(targets: list[Target], pictures: dict[bytes, str], seconds: float) -> t
     return calls / elapsed, calls / cpu
 
 
+def bare_rate(infer: Callable[[Any], object], tensors: list[Any], seconds: float) -> float:
+    """Calls a CPU-second with every core at work, as it is under a server."""
+    cpu = time.process_time()
+    calls = _closed_loop([(infer, tensor, None) for tensor in tensors], seconds, CORES)
+    return calls / (time.process_time() - cpu)
+
+
 def _wait_until_ready(send: grpc.UnaryUnaryMultiCallable, request: bytes) -> None:
     for _ in range(120):
         if not send.future(request, timeout=60).exception():
@@ -101,7 +115,7 @@ def _wait_until_ready(send: grpc.UnaryUnaryMultiCallable, request: bytes) -> Non
     send(request)
 
 
-def _closed_loop(jobs: list[tuple], seconds: float) -> int:
+def _closed_loop(jobs: list[tuple], seconds: float, at_once: int = 3 * CORES) -> int:
     turns, ends, answers = cycle(jobs), time.perf_counter() + seconds, []
 
     def caller() -> None:
@@ -109,7 +123,7 @@ def _closed_loop(jobs: list[tuple], seconds: float) -> int:
             send, request, _ = next(turns)
             answers.append(send(request))
 
-    callers = [threading.Thread(target=caller) for _ in range(3 * CORES)]
+    callers = [threading.Thread(target=caller) for _ in range(at_once)]
     for thread in callers:
         thread.start()
     for thread in callers:

@@ -1,13 +1,13 @@
 """From a study to its findings. Classify and Segment both come here, so they always agree."""
 
-from functools import partial
 from statistics import fmean
 
 import numpy as np
 
 from neuroserve_server.assembly import UsedSeries, assemble
-from neuroserve_server.classify.ensemble import Ballot, pool, vote
+from neuroserve_server.classify.ensemble import pool
 from neuroserve_server.classify.grade import Grade, grade_glioma
+from neuroserve_server.classify.looking import look_at
 from neuroserve_server.classify.sequences import guess_from_slice
 from neuroserve_server.classify.verdict import Evidence, decide, leading_label
 from neuroserve_server.classify.volume import vote_on_volume
@@ -18,14 +18,11 @@ from neuroserve_server.imaging.scan import Prepared, Scan, plane
 from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.labels import GLIOMA
-from neuroserve_server.models.reader import SliceReader, mean_of
-from neuroserve_server.models.sessions import Reading
+from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.segment.network import sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
-_SURE_AT_A_GLANCE = 0.85
-_SURELY_SOUND = 0.8
 _SPECK_PIXELS = 100  # about 1 cm²
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
@@ -44,7 +41,7 @@ def _analyze_slices(
     prepared = [Prepared.of(series) for series in study.series]
     reader.trace.begin(Stage.INFER)
     images = [plane(item.image, item.grid.planes[0], 0)[None] for item in prepared]
-    readings, ballots = zip(*reader.map(partial(_look, bundle, reader), images), strict=True)
+    readings, ballots = look_at(images, bundle, reader)
     reader.trace.begin(Stage.POSTPROCESS)
     outlines, used, weights = [], [], []
     for item, image, reading, ballot in zip(prepared, images, readings, ballots, strict=True):
@@ -54,14 +51,17 @@ def _analyze_slices(
         scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
         label = leading_label(ballot, bundle.manifest)
         is_sound = label == bundle.manifest.no_tumor_label
-        if is_sound and ballot.probabilities.max() >= _SURELY_SOUND:
+        if (
+            is_sound
+            and ballot.probabilities.max() >= bundle.manifest.thresholds.no_tumor_probability
+        ):
             marked = np.count_nonzero(scores[:BRAIN].max(0) >= LIKELY)
             scores[:BRAIN] *= marked > _SPECK_PIXELS  # the vote overrules specks, but no mass
         for_tumor = bundle.manifest.has_outline(label)
         outlines.append(outline(Scan(item, {sequence: item.image}), scores, expect_tumor=for_tumor))
         weights.append(0.001 if is_sound else 1.0)  # healthy slices do not outvote a tumor
     evidence = Evidence(
-        ballot=pool(list(ballots), weights),
+        ballot=pool(ballots, weights),
         brain_mri=fmean([reading.brain_mri for reading in readings], weights),
         has_lesion=not all(found.is_empty for found in outlines),
         has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
@@ -69,18 +69,6 @@ def _analyze_slices(
     )
     verdict = decide(evidence, bundle.manifest)
     return Findings(bundle, verdict, None, outlines, used, warnings, study, list(study.left_out))
-
-
-def _look(
-    bundle: Bundle, reader: SliceReader, image: np.typing.NDArray[np.uint8]
-) -> tuple[Reading, Ballot]:
-    """A slice that leaves doubt is read again, mirrored."""
-    reading = reader.read(image)
-    (ballot,) = vote([reading], bundle)
-    if ballot.probabilities.max() < _SURE_AT_A_GLANCE and not reader.thorough:
-        reading = mean_of([reading, reader.read(image, mirrored=True)])
-        (ballot,) = vote([reading], bundle)
-    return reading, ballot
 
 
 def _analyze_volumes(

@@ -41,12 +41,12 @@ def _numbers(root: Path, controller: str, *names: str) -> Iterator[list[int]]:
                     yield [int(n) for name in names for n in (folder / name).read_text().split()]
 
 
-def tune_allocator(threads: int) -> None:
+def tune_allocator(threads: int, kept_bytes: int = 64 * 2**20) -> None:
     """Left alone, glibc keeps a heap for each of many threads, as large as its largest call."""
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, threads)
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, kept_bytes // 2)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, kept_bytes)
 
 
 def return_free_memory() -> None:

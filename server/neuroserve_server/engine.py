@@ -17,10 +17,10 @@ from neuroserve_server.formats.dicom import Choices, Provenance, Report
 from neuroserve_server.formats.drawing import palette_png
 from neuroserve_server.formats.reading import Input, read_study
 from neuroserve_server.formats.writing import Output, OutputKind, report_output, write_outputs
-from neuroserve_server.imaging.study import Sequence
+from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.limits import Limits
-from neuroserve_server.methods import Method, Seed, by_default, check_request, redrawn
-from neuroserve_server.models.bundle import AnyBundle, Bundle, RecordsBundle
+from neuroserve_server.methods import Method, Seed, check_request, redrawn
+from neuroserve_server.models.bundle import AnyBundle, Bundle, ClassicalBundle, RecordsBundle
 from neuroserve_server.models.reader import SliceReader
 from neuroserve_server.time_course import follow
 from neuroserve_server.trace import Stage, Trace
@@ -57,37 +57,18 @@ class Engine:
             return assess(inputs, records, bundle, trace)
         if records:
             raise InputError("This model reads images. Send the records to a model of records.")
+        study, reader = self._open(inputs, bundle, options, trace)
         if isinstance(bundle, Bundle):
-            return self.analyze(inputs, options, trace)
-        trace.begin(Stage.DECODE)
-        study = read_study(inputs, self.limits, self._decoders, options.series)
-        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
+            return analyze(study, bundle, reader)
         return classify_slices(study, bundle, reader)
-
-    def analyze(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
-        bundle = self._bundle(options)
-        trace.begin(Stage.DECODE)
-        study = read_study(inputs, self.limits, self._decoders, options.series)
-        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
-        return analyze(study, bundle, reader)
 
     def segment(self, inputs: list[Input], options: Options, trace: Trace) -> Findings:
         bundle, wants_memberships = self._bundle(options), OutputKind.MEMBERSHIPS in options.outputs
         method = check_request(options.method, options.seeds, wants_memberships, bundle)
-        trace.begin(Stage.DECODE)
-        study = read_study(
-            inputs,
-            self.limits,
-            self._decoders,
-            options.series,
-            over_time=method is Method.GRAPH_CUT,
-        )
-        reader = SliceReader(bundle.network, options.thorough, self._pool, trace)
+        study, reader = self._open(inputs, bundle, options, trace, method is Method.GRAPH_CUT)
         if study.over_time:
             return follow(study, bundle, reader)
         findings = analyze(study, bundle, reader)
-        if not options.method:
-            return by_default(findings, trace)
         return redrawn(findings, method, options.seeds, wants_memberships, trace)
 
     def impute(self, inputs: list[Input], options: FillOptions, trace: Trace) -> Filled:
@@ -103,6 +84,18 @@ class Engine:
         return report_output(
             report_not_analyzed(files, reason, options.predecessor, bundle, self.limits)
         )
+
+    def _open(
+        self,
+        inputs: list[Input],
+        bundle: Bundle | ClassicalBundle,
+        options: Options,
+        trace: Trace,
+        over_time: bool = False,
+    ) -> tuple[Study, SliceReader]:
+        trace.begin(Stage.DECODE)
+        study = read_study(inputs, self.limits, self._decoders, options.series, over_time=over_time)
+        return study, SliceReader(bundle.network, options.thorough, self._pool, trace)
 
     def _bundle(self, options: Options) -> Bundle:
         bundle = self._named(options, of_records=False)
@@ -127,7 +120,7 @@ class Engine:
         study = [Input(noise.tobytes(), name, layout) for name in (Sequence.T1C, Sequence.FLAIR)]
         for model in (name for name, one in self.bundles.items() if isinstance(one, Bundle)):
             for inputs in ([Input(palette_png(noise[0]))], study):
-                findings = self.analyze(inputs, Options(model), Trace())
+                findings = self.segment(inputs, Options(model, thorough=len(inputs) == 1), Trace())
                 list(write_outputs(findings, (OutputKind.MASK, OutputKind.REPORT)))
         self.impute([Input(b"a,b\n1,2\n,3\n")], FillOptions(), Trace())
 

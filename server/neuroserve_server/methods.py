@@ -30,7 +30,8 @@ def methods_of(bundle: Bundle) -> list[Method]:
 
 def check_request(
     name: str, seeds: tuple[Seed, ...], wants_memberships: bool, bundle: Bundle
-) -> Method:
+) -> Method | None:
+    """None stands for the default."""
     known = ", ".join(methods_of(bundle))
     if name not in ("", *Method):
         raise InputError(f"There is no such method. Use one of: {known}.")
@@ -46,10 +47,10 @@ def check_request(
         raise InputError(f"There are {len(seeds)} seeds. Give at most {_MOST_SEEDS}.")
     if wants_memberships and method not in (Method.FCM, Method.TISSUE):
         raise InputError("Only the methods fcm and tissue have memberships. Name one of them.")
-    return method
+    return method if name else None
 
 
-def by_default(findings: Findings, trace: Trace) -> Findings:
+def _by_default(findings: Findings, trace: Trace) -> Findings:
     """A cut improves a volume's outline, but not a slice's. It never takes the tumor away."""
     found = findings.outlines[0]
     if found.is_empty or found.scan.reference.series.volume.is_slice:
@@ -60,11 +61,13 @@ def by_default(findings: Findings, trace: Trace) -> Findings:
 
 def redrawn(
     findings: Findings,
-    method: Method,
+    method: Method | None,
     seeds: tuple[Seed, ...],
     with_memberships: bool,
     trace: Trace,
 ) -> Findings:
+    if method is None:
+        return _by_default(findings, trace)
     if method is Method.NETWORK:
         return findings
     from neuroserve_server.segment import redrawing  # noqa: PLC0415  (SciPy is slow to import)

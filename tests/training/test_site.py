@@ -49,6 +49,22 @@ def test_five_classes_of_a_site_reach_a_served_answer_by_their_own_names(bundle,
             assert answers.count(label) >= 3, (label, answers)
 
 
+def test_the_second_opinion_is_for_the_sites_own_classes_or_absent(
+    bundle, healthy_study, tmp_path, monkeypatch
+):
+    assert not {"vit.onnx", "vit-head.onnx", "second-stack.onnx"} & {*read_manifest(bundle).sha256}
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("it went online"))
+    data = write_site(tmp_path / "data", healthy_study, range(0, 30, 3), TWO)
+    command("fit", data, "--out", tmp_path / "taught", *REFIT, "--close-ups", 100)
+    command("fit", data, "--out", tmp_path / "again", "--start", tmp_path / "taught", "--steps", 0)
+    taught, again = (read_manifest(tmp_path / name).sha256 for name in ("taught", "again"))
+    assert taught["vit-head.onnx"] == again["vit-head.onnx"]
+    with Client(models=tmp_path / "again") as client:
+        for label in TWO:
+            answer = client.classify(scan(healthy_study, label, 91)[0], thorough=True)
+            assert {vote.member: vote.label for vote in answer.classification.votes}["vit"] == label
+
+
 def test_evaluate_scores_fold_0_of_the_training_data_by_patient(site, bundle, tmp_path, capsys):
     copy = shutil.copytree(bundle, tmp_path / "saeed")
     scores = evaluate(site, "--models", copy, "--record")

@@ -10,9 +10,12 @@ from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -71,15 +74,34 @@ def _whitening(rows: Rows, labels: NDArray[np.intp]) -> PCA:
     return pca
 
 
+def fit_close_ups(features: Rows, labels: NDArray[np.intp], check: Rows) -> Exported:
+    """An SVM is as accurate, but its probabilities come in steps, which tell the stack less."""
+    passes = max(30, 20_000 // len(features))
+    head = MLPClassifier(256, alpha=1, learning_rate_init=3e-4, max_iter=passes, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return export("vit", make_pipeline(StandardScaler(), head).fit(features, labels), check)
+
+
 def fit_neighbors(embeddings: Rows, check: Rows) -> Exported:
     references = embeddings[:: max(1, len(embeddings) // _REFERENCES)]
     return export("neighbors", NearestNeighbors(n_neighbors=5, radius=None).fit(references), check)
 
 
 def fit_stack(votes: Rows, labels: NDArray[np.intp]) -> Exported:
-    """Halfway to classes that are equally common. A soft margin makes it weigh every member."""
-    weights = np.sqrt(compute_sample_weight("balanced", labels))
-    return export("stack", _calibrated(LinearSVC(C=0.005)).fit(votes, labels, weights), votes)
+    """A soft margin makes it weigh every member."""
+    model = _calibrated(LinearSVC(C=0.005)).fit(votes, labels, _halfway_even(labels))
+    return export("stack", model, votes)
+
+
+def fit_second_stack(votes: Rows, labels: NDArray[np.intp]) -> Exported:
+    """Where the votes disagree, as they do here, a softmax is better calibrated than an SVM."""
+    model = LogisticRegression(C=0.03, max_iter=500).fit(votes, labels, _halfway_even(labels))
+    return export("second-stack", model, votes)
+
+
+def _halfway_even(labels: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Weights that go halfway to classes that are equally common."""
+    return np.asarray(np.sqrt(compute_sample_weight("balanced", labels)))
 
 
 def fit_grade(features: Rows, is_high: NDArray[np.bool_]) -> Exported:

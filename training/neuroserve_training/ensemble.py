@@ -40,6 +40,7 @@ class Members:
 
     files: dict[str, bytes]
     names: list[str]
+    slices: list[Slice]
     truth: NDArray[np.intp]
     votes: list[NDArray[np.float32]]
     neighbor_distance: NDArray[np.float32]
@@ -99,13 +100,14 @@ def _fit_on(
     served = SliceNetwork(model)
     embeddings = np.array([r.embedding for r in _read(served, seen, "Reading training slices")])
     check = np.array([reading.embedding for reading in readings])
-    voters = classical.fit_members(embeddings, _truth(seen, labels), check, borrowed=borrowed)
+    voters = classical.fit_members(embeddings, truth_of(seen, labels), check, borrowed=borrowed)
     neighbors = classical.fit_neighbors(embeddings, check)
     return Members(
         files={NETWORK_FILE: model, NEIGHBORS_FILE: neighbors.onnx}
         | {f"{name}.onnx": voter.onnx for name, voter in voters.items()},
         names=[CNN_MEMBER, *voters],
-        truth=_truth(unseen, labels),
+        slices=unseen,
+        truth=truth_of(unseen, labels),
         votes=[np.array([r.label for r in readings]), *(v.answers for v in voters.values())],
         neighbor_distance=neighbors.answers.mean(1),
         brain_mri=np.array([reading.brain_mri for reading in readings]),
@@ -147,7 +149,7 @@ def _read(network: SliceNetwork, slices: list[Slice], title: str) -> list[Readin
         return list(track(title, pool.map(network.read, (item.image for item in slices)), slices))
 
 
-def _truth(slices: list[Slice], labels: list[str]) -> NDArray[np.intp]:
+def truth_of(slices: list[Slice], labels: list[str]) -> NDArray[np.intp]:
     truth = np.array([item.label for item in slices], np.intp)
     counts = np.bincount(truth, minlength=len(labels))
     if counts.min() < classical.CALIBRATION_FOLDS:

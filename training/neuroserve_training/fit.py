@@ -14,13 +14,15 @@ from neuroserve_server.models.manifest import (
     GRADE_FILE,
     NETWORK_FILE,
     REGIONS_FILE,
+    VIT_FILE,
+    VIT_HEAD_FILE,
     Manifest,
     Preprocessing,
 )
 from neuroserve_server.models.sessions import SliceNetwork
-from neuroserve_training import bundle, ensemble
+from neuroserve_training import bundle, ensemble, second_opinion
 from neuroserve_training.case import Case
-from neuroserve_training.classes import served_labels
+from neuroserve_training.classes import served_labels, trained_labels
 from neuroserve_training.cnn import team
 from neuroserve_training.cnn.network import Network
 from neuroserve_training.cnn.train import Schedule, train
@@ -39,7 +41,7 @@ from neuroserve_training.split import (
     described,
     split_unit,
 )
-from neuroserve_training.start import Start, from_imagenet
+from neuroserve_training.start import Start, from_imagenet, transformer_from
 
 _REFIT_RATE = 0.6  # of the first run's learning rate
 
@@ -54,6 +56,8 @@ class Recipe:
     start: Path | None = None  # a bundle, in place of the encoder
     skip_copies: bool = False
     no_tumor_label: str = NO_TUMOR
+    close_ups: int = 0  # for the head that gives second opinions
+    transformer: str = ""  # DINOv2-small weights, given like the encoder's
 
 
 class _Learner:
@@ -68,6 +72,18 @@ class _Learner:
         self._network: Network | None = None
         if not start:
             self._network = from_imagenet(len(labels), recipe.encoder, recipe.schedule.seed)
+        self._transformer = start.files(VIT_FILE).get(VIT_FILE, b"") if start else b""
+        if recipe.close_ups and not self._transformer:
+            self._transformer = transformer_from(recipe.transformer)
+
+    def close_up_voter(self, members: ensemble.Members, seen: list[Example]) -> dict[str, bytes]:
+        """Without close-ups to learn from, the start's own, if that is for these classes."""
+        recipe, labels, start = self._recipe, self._labels, self._start
+        if recipe.close_ups:
+            data = members, seen, labels, recipe.close_ups, recipe.schedule.seed
+            return team.from_leader(lambda: second_opinion.fit_voter(self._transformer, *data))
+        keeps = start and labels == trained_labels(start.bundle.manifest)
+        return start.files(VIT_FILE, VIT_HEAD_FILE) if start and keeps else {}
 
     def learn(
         self, name: str, seen: list[Example], validation: list[Example], steps: int
@@ -144,8 +160,10 @@ def fit(
     keeps_regions = start and not steps and start.files(REGIONS_FILE)
     if not keeps_regions:
         files |= team.from_leader(lambda: fit_regions(validation, members.files[NETWORK_FILE]))
+    files |= second_opinion.with_stack(learner.close_up_voter(members, training), members)
     if recipe.refit_steps:
         members = learner.learn("refitting", training + validation, validation, recipe.refit_steps)
+        files |= learner.close_up_voter(members, training + validation) if VIT_FILE in files else {}
     if not team.leads():
         return
     files = (start.files(GRADE_FILE, REGIONS_FILE) if start else {}) | files | members.files | grade

@@ -24,17 +24,32 @@ class Slice:
     outlined: int  # the mask channel that `mask` is
     mask: NDArray[np.bool_]
 
+    @property
+    def is_lone(self) -> bool:
+        """Whether it has only one sequence."""
+        return bool((self.image == self.image[0]).all())
+
 
 def draw_slices(
-    examples: list[Example], labels: list[str], count: int, varied_share: float, seed: int
+    examples: list[Example],
+    labels: list[str],
+    count: int,
+    varied_share: float,
+    seed: int,
+    *,
+    lone: bool = False,
 ) -> list[Slice]:
-    """Slices of brain whose label is certain; `varied_share` of them are augmented."""
+    """Slices of brain whose label is certain; `varied_share` of them are augmented.
+
+    With `lone`, each has one sequence; else half of the augmented ones may have several.
+    """
     torch.manual_seed(seed)
     sampler = Sampler(examples, labels, torch.device("cpu"))
     slices: list[Slice] = []
+    lone_share = 1.0 if lone else 0.5
     for _ in range(count):  # far more draws than it takes, unless no slice qualifies
         varied = len(slices) < varied_share * count
-        batch = sampler.varied(_CHUNK, lone_share=0.5) if varied else sampler.plain(_CHUNK)
+        batch = sampler.varied(_CHUNK, lone_share=lone_share) if varied else sampler.plain(_CHUNK)
         images = (batch.image * TISSUE_LEVEL).round().clamp(0, 255).byte().numpy()
         for n in ((batch.labels.sum(1) == 1) & (batch.brain_mri == 1)).nonzero()[:, 0].tolist():
             channel = WHOLE if batch.known[n, WHOLE].all() else CORE

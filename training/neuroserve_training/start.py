@@ -1,7 +1,9 @@
-"""What training starts from: ImageNet weights, or a bundle's network."""
+"""What training starts from: published weights, or a bundle's models."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +21,9 @@ from neuroserve_training.cnn.restore import restore
 from neuroserve_training.errors import DataError
 from neuroserve_training.example import Example
 from neuroserve_training.slices import Slice, own_slices
+from neuroserve_training.transformer import Transformer, Weights
 
+_Model = TypeVar("_Model")
 _SLICES_FOR_NORMS = 32
 _SLICES_FOR_HEAD = 500
 
@@ -28,16 +32,23 @@ def from_imagenet(classes: int, encoder: str, seed: int) -> Network:
     torch.manual_seed(seed)
     network = Network(classes)
     if encoder != "none":
-        try:
-            local = Path(encoder).is_file()
-            file = encoder if local else hf_hub_download(encoder, "model.safetensors")
-            network.encoder.load_imagenet(load_file(file))
-        except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise DataError(
-                f"{encoder} gives no ResNet-18 weights: {error} "
-                "With `--start shipped`, training needs no download."
-            ) from None
+        _load(network.encoder.load_imagenet, encoder, "ResNet-18")
     return network
+
+
+def transformer_from(source: str) -> bytes:
+    return _load(Transformer, source, "DINOv2-small").export_int8()
+
+
+def _load(take: Callable[[Weights], _Model], source: str, kind: str) -> _Model:
+    try:
+        local = Path(source).is_file()
+        return take(load_file(source if local else hf_hub_download(source, "model.safetensors")))
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise DataError(
+            f"{source} gives no {kind} weights: {error} "
+            "With `--start shipped`, training needs no download."
+        ) from None
 
 
 @dataclass(frozen=True)

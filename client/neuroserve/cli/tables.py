@@ -1,22 +1,29 @@
 """Results for people to read."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from neuroserve.cli.records import TISSUES, Record
 
+_MOST_FOLDED_ROWS = 300
+
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A file or a pipe gets each row on one line. So does a long table: folding is slow."""
+    lines = [[*map(printable, row), *[""] * (len(header) - len(row))] for row in rows]
+    if not sys.stdout.isatty() or len(lines) > _MOST_FOLDED_ROWS:
+        widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
+        for line in (header, ["-" * width for width in widths], *lines):
+            print("   ".join(map(str.ljust, line, widths)).rstrip())
+        return
     from rich import box, console, table, text  # noqa: PLC0415  (slow to import)
 
     columns = (table.Column(title, overflow="fold") for title in header)
     grid = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        grid.add_row(*(text.Text(printable(cell)) for cell in row))
-    screen = console.Console()
-    if not screen.is_terminal:
-        screen.width = 1000  # a file or a pipe gets each row on one line
-    screen.print(grid)
+    for line in lines:
+        grid.add_row(*map(text.Text, line))
+    console.Console().print(grid)
 
 
 def print_scores(scores: Iterable[Any]) -> None:
@@ -27,6 +34,8 @@ def print_scores(scores: Iterable[Any]) -> None:
 
 def printable(text: str) -> str:
     """A file's name cannot send commands to the terminal."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 

@@ -1,6 +1,6 @@
 """The members' votes on slices, and the stacked SVM that joins them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ class Ballot:
 
     votes: NDArray[np.float32]  # each member in the manifest's order and then the stack, label
     neighbor_distance: float  # to the closest slices in training
+    close_up: NDArray[np.float32] | None = None  # the transformer's vote, if it was asked
 
     @property
     def probabilities(self) -> NDArray[np.float32]:
@@ -49,7 +50,11 @@ def pool(ballots: list[Ballot], weights: list[float]) -> Ballot:
     votes[-1] **= min(slices**_SURER_WITH_SLICES, _SUREST)
     votes[-1] /= votes[-1].sum()
     distance = np.average([ballot.neighbor_distance for ballot in ballots], 0, weights)
-    return Ballot(votes, float(distance))
+    asked = [
+        (b.close_up, w) for b, w in zip(ballots, weights, strict=True) if b.close_up is not None
+    ]
+    close_up = np.average([v for v, _ in asked], 0, [w for _, w in asked]) if asked else None
+    return Ballot(votes, float(distance), close_up)
 
 
 def with_types_of(
@@ -62,4 +67,4 @@ def with_types_of(
     types = (trust * typing.votes + 0.1 * ballot.votes)[:, is_tumor] + 1e-9
     votes = ballot.votes.copy()
     votes[:, is_tumor] = types / types.sum(1, keepdims=True) * votes[:, is_tumor].sum(1)[:, None]
-    return Ballot(votes, ballot.neighbor_distance)
+    return replace(ballot, votes=votes, close_up=typing.close_up)

@@ -5,7 +5,8 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroserve_server.classify.ensemble import Ballot, pool, vote, with_types_of
+from neuroserve_server.classify.ensemble import Ballot, pool, with_types_of
+from neuroserve_server.classify.looking import look_at
 from neuroserve_server.imaging.components import components
 from neuroserve_server.imaging.measurements import areas
 from neuroserve_server.imaging.regions import CORE, WHOLE
@@ -24,19 +25,19 @@ def vote_on_volume(
     """Without a lesion, the slices go through whatever raised some `suspicion`."""
     scan = found.scan
     keys = _key_slices(scan, suspicion >= LIKELY // 2 if found.is_empty else _largest(found))
-    readings = list(reader.map(reader.read, [scan.slice(*key) for key in keys]))
-    ballot = pool(vote(readings, bundle), [1.0] * len(keys))
+    _, ballots = look_at([scan.slice(*key) for key in keys], bundle, reader)
+    ballot = pool(ballots, [1.0] * len(keys))
     if Sequence.T1C not in scan.images or len(scan.images) == 1 or found.is_empty:
         return ballot
     # Only on T1c has the model seen real tumors of every type. A slice's type counts as far as
     # the mass that it found is this lesion, and not a gland or a vessel elsewhere.
     contrast = [plane(scan.images[Sequence.T1C], *key)[None] for key in keys]
-    readings = list(reader.map(reader.read, contrast))
+    readings, ballots = look_at(contrast, bundle, reader)
     shares = [
         float(mass[plane(found.scores[WHOLE], *key) >= LIKELY].sum() + 1) / (mass.sum() + 255)
         for key, mass in zip(keys, (reading.masks[CORE] for reading in readings), strict=True)
     ]
-    typing = pool(vote(readings, bundle), shares)
+    typing = pool(ballots, shares)
     is_tumor = np.array(bundle.manifest.labels) != bundle.manifest.no_tumor_label
     return with_types_of(typing, fmean(shares), ballot, is_tumor)
 

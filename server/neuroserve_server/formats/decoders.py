@@ -11,15 +11,15 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from io import BufferedRWPair
 from pkgutil import resolve_name
 from queue import LifoQueue
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neuroserve_server.container import memory_cap
+from neuroserve_server.container import memory_cap, tune_allocator
 from neuroserve_server.errors import InputError, TooLargeError
 from neuroserve_server.limits import SMALL_CLAIM_BYTES, claim_memory, memory_claims
 
@@ -33,8 +33,22 @@ class _MemoryWantedError(Exception):
 _ERRORS = {error.__name__: error for error in (InputError, TooLargeError, _MemoryWantedError)}
 _UNCLAIMED_BYTES = 128 * 2**20  # past this, a file has lied about its size, and its decoder fails
 _MOST_SPARES = 8
+_SOCKET_BYTES, _BUFFER_BYTES = 2**20, 2**19
+_KEPT_BYTES = 8 * 2**20  # of freed memory, so that the next picture finds its pages mapped
 _BLOCKED_SECONDS = 300  # for a decoder that hangs without computing
 _DAMAGED = "It is damaged in a way that its decoder cannot handle. Export it again."
+
+
+def _pipe(end: socket.socket) -> BufferedRWPair:
+    """A message is a line of JSON and then its bytes. A picture passes in one system call."""
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+    return cast(BufferedRWPair, end.makefile("rwb", _BUFFER_BYTES))
+
+
+def _send(pipe: BufferedRWPair, head: object, body: bytes | memoryview = b"") -> None:
+    pipe.write(json.dumps(head).encode() + b"\n")
+    pipe.write(body)
+    pipe.flush()
 
 
 class _Worker:
@@ -47,12 +61,15 @@ class _Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # decoders print bits of the file
             )
-        self.pipe = Connection(ours.detach())
+        with ours:
+            ours.settimeout(_BLOCKED_SECONDS)
+            self.pipe = _pipe(ours)
 
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
-        self.pipe.close()
+        with suppress(OSError):  # it tries to send what the worker did not take
+            self.pipe.close()
 
 
 class DecoderPool:
@@ -103,16 +120,15 @@ class DecoderPool:
         try:
             if worker is None or worker.process.poll() is not None:
                 worker = self._new_worker()
-            job = [name, arguments, granted, self._cpu_seconds]
-            worker.pipe.send_bytes(json.dumps(job).encode())
-            worker.pipe.send_bytes(content)
-            if not worker.pipe.poll(_BLOCKED_SECONDS):
-                raise TimeoutError
-            reply = json.loads(worker.pipe.recv_bytes())
+            _send(worker.pipe, [name, arguments, granted, self._cpu_seconds, len(content)], content)
+            reply = json.loads(worker.pipe.readline())
             if "error" in reply:
                 raise _ERRORS[reply["error"]](*reply["arguments"])
-            return np.frombuffer(worker.pipe.recv_bytes(), reply["dtype"]).reshape(reply["shape"])
-        except (OSError, EOFError):
+            array = np.empty(reply["shape"], reply["dtype"])
+            if worker.pipe.readinto(array.data) < array.nbytes:
+                raise EOFError
+            return array
+        except (OSError, EOFError, json.JSONDecodeError):
             if worker is None:
                 raise
             worker.stop()
@@ -121,9 +137,9 @@ class DecoderPool:
             idle.put(worker)
 
 
-def _decode(pipe: Connection) -> None:
-    name, arguments, granted, cpu_seconds = json.loads(pipe.recv_bytes())
-    decoder, content = resolve_name(name), pipe.recv_bytes()
+def _decode(pipe: BufferedRWPair, job: bytes) -> None:
+    name, arguments, granted, cpu_seconds, size_bytes = json.loads(job)
+    decoder, content = resolve_name(name), pipe.read(size_bytes)
 
     def grant(size_bytes: int) -> None:
         if size_bytes > granted:
@@ -135,17 +151,16 @@ def _decode(pipe: Connection) -> None:
             array = decoder(content, *arguments)
     except Exception as error:  # the worker lives on, since a new one costs a second
         told = error if type(error) in _ERRORS.values() else InputError(_DAMAGED)
-        reply = {"error": type(told).__name__, "arguments": told.args}
-        pipe.send_bytes(json.dumps(reply).encode())
+        _send(pipe, {"error": type(told).__name__, "arguments": told.args})
     else:
-        pipe.send_bytes(json.dumps({"dtype": array.dtype.str, "shape": array.shape}).encode())
-        pipe.send_bytes(array.tobytes())
+        _send(pipe, {"dtype": array.dtype.str, "shape": array.shape}, array.ravel().data)
     signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 if __name__ == "__main__":
     for sent_to_the_group in (signal.SIGINT, signal.SIGTERM):  # the server still has to drain
         signal.signal(sent_to_the_group, signal.SIG_IGN)
-    with suppress(EOFError), Connection(sys.stdin.fileno()) as parent:
-        while True:
-            _decode(parent)
+    tune_allocator(1, _KEPT_BYTES)
+    with _pipe(socket.socket(fileno=sys.stdin.fileno())) as parent:
+        for line in parent:
+            _decode(parent, line)

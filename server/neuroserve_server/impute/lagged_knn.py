@@ -60,9 +60,13 @@ def nearest_times(rows: Rows, gaps: Indices, lags: LagSet, count: int) -> tuple[
     fewest = max(1, rows.values.shape[1] / 3)
 
     def distance(squares: Floats, shared: Floats) -> Floats:
-        return np.where((shared >= fewest) & (squares < _FAR), np.sqrt(squares) / shared, np.inf)
+        """Squared, and in place: all pairs of times pass through here."""
+        squares /= shared * shared
+        np.putmask(squares, shared < fewest, np.inf)
+        return squares
 
-    found, apart = nearest(lags.vectors[gaps], lags.offered, count, distance, rows.check)
+    found, squared = nearest(lags.vectors[gaps], lags.offered, count, distance, rows.check)
+    apart = np.sqrt(np.where(squared < _FAR, squared, np.inf))
     times = lags.candidates[found]
     known = ~np.isnan(lags.vectors)
     shared = known[times] & known[gaps, None]

@@ -29,15 +29,17 @@ def distances(
     number. It gives infinity for a pair that cannot be compared.
     """
     has, theirs = _split(donors)
-    right = np.hstack([has, -2 * theirs, theirs**2]).T
+    right = np.ascontiguousarray(np.hstack([has, -2 * theirs, theirs**2]).T)
+    counted = np.ascontiguousarray(has.T, np.float32)
     step = max(1, _PAIRS_AT_ONCE // max(1, len(donors)))
     for start in range(0, len(queries), step):
         check()
         part = slice(start, start + step)
         knows, own = _split(queries[part])
-        squares = (np.hstack([own**2, own, knows]) @ right).clip(0, None)
+        squares = np.hstack([own**2, own, knows]) @ right
+        np.maximum(squares, 0, out=squares)
         with np.errstate(divide="ignore", invalid="ignore"):
-            apart = distance(squares, knows @ has.T)
+            apart = distance(squares, knows.astype(np.float32) @ counted)
         yield part, apart
 
 

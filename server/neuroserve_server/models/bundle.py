@@ -17,7 +17,10 @@ from neuroserve_server.models.manifest import (
     NEIGHBORS_FILE,
     NETWORK_FILE,
     REGIONS_FILE,
+    SECOND_STACK_FILE,
     STACK_FILE,
+    VIT_FILE,
+    VIT_HEAD_FILE,
     AnyManifest,
     ClassicalManifest,
     Manifest,
@@ -35,6 +38,13 @@ _KINDS: dict[str, type[AnyManifest]] = {
 
 
 @dataclass(frozen=True)
+class SecondOpinion:
+    transformer: Session  # from a close-up to features
+    head: Session
+    stack: Session  # of the members' votes and the head's
+
+
+@dataclass(frozen=True)
 class Bundle:
     manifest: Manifest
     version: str
@@ -42,6 +52,7 @@ class Bundle:
     members: dict[str, Session]  # those that vote on the embedding
     stack: Session
     neighbors: Session
+    second_opinion: SecondOpinion | None
     grade: Session | None
     regions: Session | None  # picks the tumor among the regions of fcm and kmeans
 
@@ -96,6 +107,7 @@ def load_bundle(folder: Path) -> AnyBundle:
         classifier = Session(verified(CLASSIFIER_FILE))
         return ClassicalBundle(manifest, manifest.version, network, classifier)
     voters = [name for name in manifest.members if name != CNN_MEMBER]
+    second = VIT_FILE, VIT_HEAD_FILE, SECOND_STACK_FILE
     return Bundle(
         manifest=manifest,
         version=manifest.version,
@@ -103,6 +115,9 @@ def load_bundle(folder: Path) -> AnyBundle:
         members={name: Session(verified(f"{name}.onnx")) for name in voters},
         stack=Session(verified(STACK_FILE)),
         neighbors=Session(verified(NEIGHBORS_FILE)),
+        second_opinion=SecondOpinion(*(Session(verified(name)) for name in second))
+        if VIT_FILE in manifest.sha256
+        else None,
         grade=Session(verified(GRADE_FILE)) if GRADE_FILE in manifest.sha256 else None,
         regions=Session(verified(REGIONS_FILE)) if REGIONS_FILE in manifest.sha256 else None,
     )

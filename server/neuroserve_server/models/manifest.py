@@ -16,6 +16,10 @@ NEIGHBORS_FILE = "neighbors.onnx"
 GRADE_FILE = "grade.onnx"
 CLASSIFIER_FILE = "classifier.onnx"
 REGIONS_FILE = "regions.onnx"
+VIT_FILE = "vit.onnx"
+VIT_HEAD_FILE = "vit-head.onnx"
+SECOND_STACK_FILE = "second-stack.onnx"
+VIT_MEMBER = "vit"  # is not among the manifest's members, since it votes only when asked
 CNN_MEMBER = "cnn"  # votes from inside the network; each other member has a file, NAME.onnx
 
 

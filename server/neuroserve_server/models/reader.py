@@ -31,7 +31,7 @@ class SliceReader:
         self.trace.check()
         if not self.thorough:
             return self.network.read(image, View(mirrored), masks_only=masks_only)
-        return mean_of(
+        return _mean_of(
             [self.network.read(image, v, masks_only=masks_only) for v in _THOROUGH_VIEWS]
         )
 
@@ -41,7 +41,7 @@ class SliceReader:
         return self.pool.map(work, listed) if len(listed) > 1 else map(work, listed)
 
 
-def mean_of(views: list[Reading]) -> Reading:
+def _mean_of(views: list[Reading]) -> Reading:
     embedding = np.sum([view.embedding for view in views], 0)
     return Reading(
         masks=(np.sum([view.masks for view in views], 0, np.uint16) // len(views)).astype("u1"),

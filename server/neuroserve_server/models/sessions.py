@@ -27,7 +27,7 @@ class Session:
         outputs: list[NDArray[Any]] = self._session.run(None, {self._input: values})
         return outputs
 
-    def last_output(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    def last_output(self, rows: NDArray[Any]) -> NDArray[np.float32]:
         """A classifier's probabilities, or a neighbor search's distances."""
         return self.run(rows)[-1]
 

@@ -1,8 +1,8 @@
 """What surrounds every call: its trace, metrics and log line, and the status of each error."""
 
 import logging
+import random
 import re
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -77,7 +77,7 @@ def status_of(error: Exception) -> grpc.Status:
 
 def _request_id(offered: str) -> str:
     """The caller's own only if it is a UUID: any other text might name a patient."""
-    return offered if _UUID.fullmatch(offered) else secrets.token_hex(16)
+    return offered if _UUID.fullmatch(offered) else random.randbytes(16).hex()
 
 
 def _ended_code(context: grpc.ServicerContext) -> grpc.StatusCode:

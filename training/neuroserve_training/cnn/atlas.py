@@ -17,7 +17,7 @@ from neuroserve_server.imaging.study import Sequence
 from neuroserve_training.cnn.chance import chance, field, uniform
 from neuroserve_training.example import Example
 
-_LANDMARKS = 64  # places remembered in each example's tumor, and in its head
+_LANDMARKS = 256  # places remembered in each example's tumor, and in its head
 
 
 @dataclass(frozen=True)

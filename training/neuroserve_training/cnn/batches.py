@@ -38,11 +38,11 @@ class Kind(Enum):
 
 
 _SHARES = {
-    Kind.TUMOR_SLICE: 0.36,
-    Kind.HEALTHY_SLICE: 0.05,
-    Kind.DIVIDED_VOLUME: 0.29,
-    Kind.TUMOR_VOLUME: 0.22,
-    Kind.HEALTHY_VOLUME: 0.08,
+    Kind.TUMOR_SLICE: 0.33,
+    Kind.HEALTHY_SLICE: 0.055,
+    Kind.DIVIDED_VOLUME: 0.255,
+    Kind.TUMOR_VOLUME: 0.29,
+    Kind.HEALTHY_VOLUME: 0.07,
 }
 
 
@@ -97,7 +97,7 @@ class Sampler:
         ids = torch.multinomial(self._weights, count, replacement=True)
         atlas = self._atlas
         # Their sound slices are all that keeps a contrast picture with a skull from meaning tumor.
-        contrast = self._is[Kind.TUMOR_VOLUME][ids] & atlas.present[ids, T1C] & chance(ids, 0.55)
+        contrast = self._is[Kind.TUMOR_VOLUME][ids] & atlas.present[ids, T1C] & chance(ids, 0.62)
         on_tumor = (chance(ids, 0.6) & ~contrast) | self._is[Kind.TUMOR_SLICE][ids]
         cuts = atlas.cut(ids, on_tumor, side, varied=True, as_picture=contrast)
         batch = self._read(cuts)

@@ -4,6 +4,8 @@ import copy
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ from neuroserve_training.evaluation.statistics import dice
 from neuroserve_training.slices import Slice
 
 OPSET, IR_VERSION = 17, 10  # onnx's defaults are newer than onnxruntime accepts
-_MOST_ACCURACY_LOST = 0.005
+MOST_ACCURACY_LOST = 0.005
 _MOST_DICE_LOST = 0.01
 
 
@@ -51,6 +53,16 @@ class _Feed(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(({"image": item.image[None]} for item in self._slices), None)
 
 
+@contextmanager
+def without_advice() -> Iterator[None]:
+    """The quantizer advises a preprocessing that export has done."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def export_float(network: Network, path: Path) -> None:
     sides = {2: "rows", 3: "columns"}
     with warnings.catch_warnings(action="ignore"):
@@ -75,8 +87,7 @@ def export_int8(network: Network, calibration: list[Slice]) -> bytes:
             for node in onnx.load(source).graph.node
             if node.name.startswith(("/network/encoder/", "/network/decoder/"))
         ]
-        logging.disable(logging.WARNING)  # it advises a preprocessing that export has done
-        try:
+        with without_advice():
             quantization.quantize_static(
                 source,
                 target,
@@ -88,8 +99,6 @@ def export_int8(network: Network, calibration: list[Slice]) -> bytes:
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
             )
-        finally:
-            logging.disable(logging.NOTSET)
         return with_fast_enlarging(onnx.load(target)).SerializeToString()
 
 
@@ -109,6 +118,6 @@ def check_int8(network: Network, slices: list[Slice], readings: list[Reading]) -
         f"On {len(slices)} validation slices, int8 takes accuracy from {accuracy[0]:.2%} to "
         f"{accuracy[1]:.2%} and Dice from {mean_dice[0]:.3f} to {mean_dice[1]:.3f}."
     )
-    if -np.diff(accuracy)[0] > _MOST_ACCURACY_LOST or -np.diff(mean_dice)[0] > _MOST_DICE_LOST:
+    if -np.diff(accuracy)[0] > MOST_ACCURACY_LOST or -np.diff(mean_dice)[0] > _MOST_DICE_LOST:
         raise ExportError(f"{summary} That is too much: train for more steps.")
     return summary

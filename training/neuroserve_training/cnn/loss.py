@@ -21,7 +21,7 @@ def total_loss(outputs: Outputs, batch: Batch) -> Tensor:
     return (
         _mask_loss(outputs.masks.float(), batch.masks, batch.known, smoothing=8)
         + 0.25 * _mask_loss(outputs.coarse_masks.float(), *coarse, smoothing=1)
-        + 0.4 * _label_loss(outputs.label.float(), batch.labels)
+        + 0.5 * _label_loss(outputs.label.float(), batch.labels)
         + 0.15 * (sequence * named).mean()
         + 0.3 * (brain_mri * judged).mean()
     )
@@ -40,7 +40,7 @@ def _mask_loss(logits: Tensor, masks: Tensor, known: Tensor, smoothing: float) -
     visible = size > smoothing
     each = ((1 - 2 * shared / (both + 1)) * visible).sum(0) / visible.sum(0).clamp(min=1)
     false_alarm = (entropy.amax((2, 3)) * (size == 0)).mean(0)
-    per_channel = 4 * entropy.mean((0, 2, 3)) + 0.5 * overall + 0.5 * each + 0.03 * false_alarm
+    per_channel = 4 * entropy.mean((0, 2, 3)) + 0.5 * overall + 0.5 * each + 0.04 * false_alarm
     return torch.stack(
         [w * part for w, part in zip(_CHANNEL_WEIGHTS, per_channel, strict=True)]
     ).sum()

@@ -24,7 +24,7 @@ _STEPS_PER_DRAW = 4  # batches are made several at a time, which keeps a GPU bus
 _CHECKPOINT_STEPS = {"cuda": 1000, "cpu": 100}
 _COMPILE_FROM_STEPS = 2000
 _CROP_PIXELS = 128  # a step on crops takes less than half the time
-_CROPPED_SHARE = 0.7  # of the steps; the last ones see whole slices, as the server does
+_CROPPED_SHARE = 0.6  # of the steps; the last ones see whole slices, as the server does
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,10 @@ def fit(
     encoder: Annotated[
         str, _network("Without --start: a Hugging Face ResNet-18, a safetensors file, or none.")
     ] = "timm/resnet18.tv_in1k",
+    close_ups: Annotated[int, _network("How many the second opinion learns from.", min=0)] = 0,
+    transformer: Annotated[
+        str, _network("With --close-ups: DINOv2-small on Hugging Face, or a safetensors file.")
+    ] = "facebook/dinov2-small",
     unlabeled: Annotated[
         list[Path] | None, _network("More images, to be given pseudo-labels.")
     ] = None,
@@ -108,6 +112,8 @@ def fit(
         options.bundle_folder(start) if start else None,
         skip_copies,
         no_tumor,
+        close_ups,
+        transformer,
     )
     passing = Path(f"{out.resolve()}.checkpoints")
     with team.joined():

@@ -13,7 +13,7 @@ from neuroserve.v1 import service_pb2, transfer_pb2
 from neuroserve_server.imaging.regions import REGION_VALUES, MaskValue, Region
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_server.models.labels import NO_TUMOR, UNCERTAIN
-from neuroserve_server.models.manifest import Score
+from neuroserve_server.models.manifest import VIT_MEMBER, Score
 from neuroserve_training.errors import DataError
 from neuroserve_training.evaluation import statistics
 from neuroserve_training.index import Case
@@ -116,7 +116,8 @@ def _of_label(
         yield Observation(f"called {NO_TUMOR}", found.label == healthy)
     yield Observation("accuracy", found.label == true)
     for vote in found.votes:
-        yield Observation(f"accuracy of the {vote.member}", vote.label == true)
+        where = ", where it is asked" if vote.member == VIT_MEMBER else ""
+        yield Observation(f"accuracy of the {vote.member}{where}", vote.label == true)
     confidence, likeliest = max((p, label) for label, p in found.probabilities.items())
     pair = confidence, likeliest == true
     yield Observation("calibration error", pair, statistics.calibration_error)
