@@ -8,8 +8,9 @@ from neuroserve import CallError, impute_array
 from neuroserve_server.formats.tables.columns import read_columns
 from neuroserve_server.formats.tables.table import read_table
 from neuroserve_server.impute.cm_knn import learned_weights
+from neuroserve_server.impute.fourier import fourier
 from neuroserve_server.impute.hiding import gaps_like
-from neuroserve_server.impute.rows import runs
+from neuroserve_server.impute.rows import Rows, runs
 from tests.impute.gaps import METHODS, cells, error, hidden, sensors
 from tests.support import need_module
 
@@ -128,3 +129,13 @@ def test_a_slow_method_refuses_work_past_its_limit(client, shape, method, limit)
     with pytest.raises(CallError, match=limit) as refusal:
         client.impute(holed, method=method)
     assert refusal.value.code.name == "RESOURCE_EXHAUSTED"
+
+
+@given(st.integers(1, 80), st.integers(1, 12))
+def test_fourier_gives_a_gap_of_any_length_the_inverse_transform(known, gap):
+    values = np.random.default_rng(known).normal(5, 2, (known + gap, 1))
+    expected = np.fft.ifft(np.fft.fft(values[:known, 0]), known + gap)[known:].real
+    values[known:] = np.nan
+    assert fourier(Rows.series(values, lambda: None))[known:, 0] == pytest.approx(
+        expected, abs=1e-9
+    )
