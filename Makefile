@@ -43,6 +43,7 @@ comparison: $(VENV)/installed-dev  ## Refresh docs/comparison.md for the shipped
 	cp build/comparison/comparison.md docs/
 
 benchmark: $(VENV)/installed-bench build/peers/kserve build/peers/triton  ## Beside the peers; Linux only
+	$(BIN)/hf download --quiet facebook/dinov2-small model.safetensors
 	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/python -m benchmarks.peers build/peers $(OPTIONS)'
 
 build/peers/kserve: PEER := kserve==0.21.0

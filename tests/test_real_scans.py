@@ -14,8 +14,7 @@ from neuroserve_training.split import split
 NOT_YET = pytest.mark.xfail(reason="the model card lists this miss", strict=True)
 FLOORS = [
     pytest.param("tumor-slices", "accuracy", 0.95, marks=NOT_YET),
-    pytest.param("tumor-slices", "accuracy", 0.92, marks=NOT_YET),
-    ("tumor-slices", "accuracy", 0.895),  # so that it gets no worse meanwhile
+    ("tumor-slices", "accuracy", 0.92),
     ("tumor-slices", "mean Dice, core", 0.77),
     ("glioma", "median Dice, whole", 0.80),
     ("glioma", "mean Dice, whole", 0.83),

@@ -23,8 +23,8 @@ def with_float_networks(bundle: Path, out: Path, canvases: list[np.ndarray]) -> 
     images = torch.tensor(np.concatenate(canvases)) / TISSUE_LEVEL
     network = restore((bundle / "network.onnx").read_bytes(), images)
     export_float(network, out / "network.onnx")
-    weights = load_file(hf_hub_download("facebook/dinov2-small", "model.safetensors"))
-    Transformer(weights).export_float(out / "vit.onnx")
+    weights = hf_hub_download("facebook/dinov2-small", "model.safetensors", local_files_only=True)
+    Transformer(load_file(weights)).export_float(out / "vit.onnx")
     return out
 
 

@@ -1,11 +1,12 @@
 """From a study to its findings. Classify and Segment both come here, so they always agree."""
 
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
 from neuroserve_server.assembly import UsedSeries, assemble
-from neuroserve_server.classify.ensemble import pool
+from neuroserve_server.classify.ensemble import Ballot, pool
 from neuroserve_server.classify.grade import Grade, grade_glioma
 from neuroserve_server.classify.looking import look_at
 from neuroserve_server.classify.sequences import guess_from_slice
@@ -13,17 +14,18 @@ from neuroserve_server.classify.verdict import Evidence, decide, leading_label
 from neuroserve_server.classify.volume import vote_on_volume
 from neuroserve_server.findings import Findings
 from neuroserve_server.imaging.brain import covers_whole_brain
-from neuroserve_server.imaging.regions import BRAIN, WHOLE
+from neuroserve_server.imaging.regions import BRAIN, WHOLE, Region
 from neuroserve_server.imaging.scan import Prepared, Scan, plane
 from neuroserve_server.imaging.study import Sequence, Study
 from neuroserve_server.models.bundle import Bundle
 from neuroserve_server.models.labels import GLIOMA
 from neuroserve_server.models.reader import SliceReader
-from neuroserve_server.segment.network import sweep_volume
+from neuroserve_server.segment.network import Sweep, sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
 _SPECK_PIXELS = 100  # about 1 cm²
+_REVEALING = (Sequence.FLAIR, Sequence.T1C)
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
@@ -77,9 +79,19 @@ def _analyze_volumes(
     reader.trace.begin(Stage.PREPROCESS)
     scan, used, left_out = assemble(study, reader, warnings)
     reader.trace.begin(Stage.INFER)
-    sweep = sweep_volume(scan, reader)
-    found = outline(scan, sweep.scores)
-    ballot = vote_on_volume(found, sweep.scores[WHOLE], bundle, reader)
+    sweep, found, ballot = _search(scan, bundle, reader)
+    # Sequences that look sound can hide what one of them shows.
+    for sequence in _REVEALING if len(scan.images) > 1 else ():
+        if found.is_empty and sequence in scan.images:
+            alone = replace(scan, images={sequence: scan.images[sequence]})
+            _, its_outline, its_ballot = _search(alone, bundle, reader)
+            is_tumor = bundle.manifest.has_outline(leading_label(its_ballot, bundle.manifest))
+            if is_tumor and not its_outline.is_empty:
+                found, ballot = replace(its_outline, scan=scan), its_ballot
+                warnings.append(
+                    f"The sequences together show no tumor, but the {sequence.title_text} "
+                    "alone does. The answer rests on it."
+                )
     reader.trace.begin(Stage.POSTPROCESS)
     evidence = Evidence(
         ballot=ballot,
@@ -93,13 +105,18 @@ def _analyze_volumes(
     return Findings(bundle, verdict, grade, [found], used, warnings, study, left_out)
 
 
+def _search(scan: Scan, bundle: Bundle, reader: SliceReader) -> tuple[Sweep, Outline, Ballot]:
+    sweep = sweep_volume(scan, reader)
+    found = outline(scan, sweep.scores)
+    return sweep, found, vote_on_volume(found, sweep.scores[WHOLE], bundle, reader)
+
+
 def _gap(found: Outline) -> str | None:
     scan = found.scan
     revealing = [
         image
         for sequence, image in scan.images.items()
-        if sequence in (Sequence.T1C, Sequence.FLAIR)
-        and scan.guessed.get(sequence, 1) >= _TRUSTED_GUESS
+        if sequence in _REVEALING and scan.guessed.get(sequence, 1) >= _TRUSTED_GUESS
     ]
     if not revealing:
         return "there is no T1c or FLAIR"
@@ -112,7 +129,7 @@ def _gap(found: Outline) -> str | None:
 
 def _grade(found: Outline, bundle: Bundle) -> Grade | None:
     geometry = found.scan.grid.geometry
-    if bundle.grade is None or Sequence.T1C not in found.scan.images or not geometry.has_spacing:
+    if bundle.grade is None or Region.CORE not in found.shown or not geometry.has_spacing:
         return None
     tumor = found.scores[:, found.marked] >= LIKELY
     return grade_glioma(tumor, geometry.voxel_mm3 / 1000, bundle.grade)

@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from neuroserve import CallError, array_input, file_input, mask_array
+from neuroserve.simulation import simulate_study
 from neuroserve.v1 import findings_pb2, transfer_pb2
 from tests.support import dice, nifti_bytes, read_nifti_output
 
@@ -51,6 +52,21 @@ def test_a_study_is_measured_in_patient_space(full, study):
     assert (len(measured.lesions), measured.side) == (1, findings_pb2.SIDE_LEFT)
     ras = nib.affines.apply_affine(study.index_to_ras_mm, ndimage.center_of_mass(study.mask > 0))
     assert measured.centroid_lps_mm == pytest.approx(ras * (-1, -1, 1), abs=2)
+
+
+@pytest.mark.parametrize(("sequence", "share"), [("flair", 0.3), ("t1c", 0.15)])
+def test_sound_sequences_do_not_hide_a_faint_lesion_in_another(
+    client, healthy_study, sequence, share
+):
+    ill, images = simulate_study(radius_mm=10), dict(healthy_study.images)
+    images[sequence] = (1 - share) * images[sequence] + share * ill.images[sequence]
+    affine = ill.index_to_ras_mm @ np.diag([2, 2, 2, 1])
+    files = [file_input(nifti_bytes(v[::2, ::2, ::2], affine), name) for name, v in images.items()]
+    answer = client.segment(files, outputs=["mask", "report"])
+    assert answer.classification.label == "glioma"
+    assert any("alone does" in warning for warning in answer.info.warnings)
+    assert ("whole" in answer.measurements.volumes_ml) == (sequence == "flair")
+    assert ill.mask[::2, ::2, ::2][mask_of(answer) > 0].astype(bool).mean() > 0.9
 
 
 def test_what_a_sequence_cannot_show_is_not_measured(flair, study):

@@ -129,6 +129,8 @@ def _unsliced(found: Outline, slices: NDArray[Any]) -> NDArray[Any]:
 
 
 def _revealing(found: Outline) -> Sequence:
+    if found.shown[:1] == (Region.CORE,):
+        return Sequence.T1C
     return next(sequence for sequence in REVEALING if sequence in found.scan.images)
 
 
