@@ -5,7 +5,6 @@ from functools import cache
 import pytest
 from pydicom import dcmread
 
-from neuroserve_server.classify.verdict import NOT_BRAIN_MRI
 from neuroserve_server.imaging.study import Sequence
 from neuroserve_training.evaluation.scores import Examiner
 from neuroserve_training.index import read_data_set
@@ -46,9 +45,8 @@ def test_no_study_with_a_glioma_is_called_no_tumor(scores, name):
     assert scores(name)["called no_tumor"] == 0
 
 
-def test_a_knee_or_a_shoulder_is_no_brain_even_without_its_header(client, data):
-    files = [f for part in ("knee", "shoulder") for f in data("dicom").glob(f"*/mr_{part}*/*.dcm")]
-    reasons = [
-        client.classify(dcmread(f).pixel_array).classification.uncertain_reason for f in files
-    ]
-    assert reasons == [NOT_BRAIN_MRI] * 5
+@pytest.mark.parametrize("kind", ["mr_knee", "mr_shoulder", "ct_head", "pet"])
+def test_what_is_no_brain_mri_is_uncertain_even_without_its_header(client, data, kind):
+    files = data("dicom").glob(f"not-brain-mri/{kind}*/**/*.dcm")
+    labels = {client.classify(dcmread(file).pixel_array).classification.label for file in files}
+    assert labels == {"uncertain"}

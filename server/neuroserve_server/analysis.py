@@ -26,6 +26,7 @@ from neuroserve_server.trace import Stage
 
 _SPECK_PIXELS = 100  # about 1 cm²
 _REVEALING = (Sequence.FLAIR, Sequence.T1C)
+_LEAST_HEAD_PIXELS = 80  # of about 2.3 mm, a little coarser than any scan in training
 _TRUSTED_GUESS = 0.9  # of a sequence on which a tumor is ruled out
 _BRAIN_SHARE = 0.25  # of a head's slices, at least, show brain
 
@@ -67,10 +68,18 @@ def _analyze_slices(
         brain_mri=fmean([reading.brain_mri for reading in readings], weights),
         has_lesion=not all(found.is_empty for found in outlines),
         has_doubtful_spots=any(found.has_doubtful_spots for found in outlines),
-        gap="they are single slices of a study" if study.series[0].uid else None,
+        gap=_gap_in_slices(prepared),
     )
     verdict = decide(evidence, bundle.manifest)
     return Findings(bundle, verdict, None, outlines, used, warnings, study, list(study.left_out))
+
+
+def _gap_in_slices(prepared: list[Prepared]) -> str | None:
+    if prepared[0].series.uid:
+        return "they are single slices of a study"
+    if all(span.stop - span.start < _LEAST_HEAD_PIXELS for p in prepared for span in p.head.box):
+        return f"the head is under {_LEAST_HEAD_PIXELS} pixels across"
+    return None
 
 
 def _analyze_volumes(

@@ -42,6 +42,12 @@ def test_no_slice_is_cleared_without_a_second_opinion(client, healthy_study):
     assert (found.label, found.votes[-1].member) == ("no_tumor", "vit")
 
 
+def test_a_picture_too_coarse_to_show_a_small_tumor_is_not_cleared(client, healthy_study):
+    found = client.classify(np.rot90(healthy_study.images["t1c"][::3, ::3, 96])).classification
+    assert found.label == "uncertain"
+    assert "under 80 pixels" in found.uncertain_reason
+
+
 def test_slices_that_had_no_close_up_do_not_dilute_its_vote():
     votes = np.full((4, 2), 0.5, np.float32)
     ballots = [Ballot(votes, 0, opinion) for opinion in (None, np.eye(2)[0], np.eye(2)[1])]
