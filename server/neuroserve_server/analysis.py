@@ -24,6 +24,7 @@ from neuroserve_server.segment.network import Sweep, sweep_volume
 from neuroserve_server.segment.outline import LIKELY, Outline, outline
 from neuroserve_server.trace import Stage
 
+_SURELY_SOUND, _SURELY_SOUND_UP_CLOSE = 0.8, 0.65
 _SPECK_PIXELS = 100  # about 1 cm²
 _REVEALING = (Sequence.FLAIR, Sequence.T1C)
 _LEAST_HEAD_PIXELS = 80  # of about 2.3 mm, a little coarser than any scan in training
@@ -54,10 +55,8 @@ def _analyze_slices(
         scores = np.expand_dims(reading.masks, item.grid.planes[0] + 1)
         label = leading_label(ballot, bundle.manifest)
         is_sound = label == bundle.manifest.no_tumor_label
-        if (
-            is_sound
-            and ballot.probabilities.max() >= bundle.manifest.thresholds.no_tumor_probability
-        ):
+        sure = _SURELY_SOUND if ballot.close_up is None else _SURELY_SOUND_UP_CLOSE
+        if is_sound and ballot.probabilities.max() >= sure:
             marked = np.count_nonzero(scores[:BRAIN].max(0) >= LIKELY)
             scores[:BRAIN] *= marked > _SPECK_PIXELS  # the vote overrules specks, but no mass
         for_tumor = bundle.manifest.has_outline(label)
@@ -89,18 +88,8 @@ def _analyze_volumes(
     scan, used, left_out = assemble(study, reader, warnings)
     reader.trace.begin(Stage.INFER)
     sweep, found, ballot = _search(scan, bundle, reader)
-    # Sequences that look sound can hide what one of them shows.
-    for sequence in _REVEALING if len(scan.images) > 1 else ():
-        if found.is_empty and sequence in scan.images:
-            alone = replace(scan, images={sequence: scan.images[sequence]})
-            _, its_outline, its_ballot = _search(alone, bundle, reader)
-            is_tumor = bundle.manifest.has_outline(leading_label(its_ballot, bundle.manifest))
-            if is_tumor and not its_outline.is_empty:
-                found, ballot = replace(its_outline, scan=scan), its_ballot
-                warnings.append(
-                    f"The sequences together show no tumor, but the {sequence.title_text} "
-                    "alone does. The answer rests on it."
-                )
+    if found.is_empty and len(scan.images) > 1:
+        found, ballot = _search_singly(scan, bundle, reader, warnings) or (found, ballot)
     reader.trace.begin(Stage.POSTPROCESS)
     evidence = Evidence(
         ballot=ballot,
@@ -118,6 +107,24 @@ def _search(scan: Scan, bundle: Bundle, reader: SliceReader) -> tuple[Sweep, Out
     sweep = sweep_volume(scan, reader)
     found = outline(scan, sweep.scores)
     return sweep, found, vote_on_volume(found, sweep.scores[WHOLE], bundle, reader)
+
+
+def _search_singly(
+    scan: Scan, bundle: Bundle, reader: SliceReader, warnings: list[str]
+) -> tuple[Outline, Ballot] | None:
+    """Sequences that look sound can hide what one of them shows."""
+    for sequence in filter(scan.images.__contains__, _REVEALING):
+        alone = replace(scan, images={sequence: scan.images[sequence]})
+        _, found, ballot = _search(alone, bundle, reader)
+        if not found.is_empty and bundle.manifest.has_outline(
+            leading_label(ballot, bundle.manifest)
+        ):
+            warnings.append(
+                f"The sequences together show no tumor, but the {sequence.title_text} "
+                "alone does. The answer rests on it."
+            )
+            return replace(found, scan=scan), ballot
+    return None
 
 
 def _gap(found: Outline) -> str | None:

@@ -155,6 +155,6 @@ def truth_of(slices: list[Slice], labels: list[str]) -> NDArray[np.intp]:
     if counts.min() < classical.CALIBRATION_FOLDS:
         raise DataError(
             f"Too few of the drawn slices show {labels[counts.argmin()]}. "
-            "Add cases of it, or raise --slices."
+            "Add cases of it, or raise --slices and any --close-ups."
         )
     return truth

@@ -33,4 +33,4 @@ def _continued(known: Floats, end: int) -> Floats:
         cotangents = 1 / np.tan((time * count - places) * (np.pi / (count * end)))
         phase = 2 * np.pi * rest / end
         tail.append(((1 - np.cos(phase)) * total + np.sin(phase) * (cotangents @ known)) / 2)
-    return np.array(tail) / end
+    return np.asarray(np.divide(tail, end))
