@@ -45,6 +45,7 @@ class Engine:
     def __init__(self, bundles: dict[str, AnyBundle], limits: Limits, threads: int) -> None:
         self.bundles = bundles
         self.limits = limits
+        self._threads = threads
         self._decoders = DecoderPool(threads)
         self._pool = ThreadPoolExecutor(threads, "slices")
 
@@ -95,7 +96,8 @@ class Engine:
     ) -> tuple[Study, SliceReader]:
         trace.begin(Stage.DECODE)
         study = read_study(inputs, self.limits, self._decoders, options.series, over_time=over_time)
-        return study, SliceReader(bundle.network, options.thorough, self._pool, trace)
+        idle = self._threads if trace.is_alone else 1
+        return study, SliceReader(bundle.network, options.thorough, self._pool, trace, idle)
 
     def _bundle(self, options: Options) -> Bundle:
         bundle = self._named(options, of_records=False)
@@ -120,7 +122,9 @@ class Engine:
         study = [Input(noise.tobytes(), name, layout) for name in (Sequence.T1C, Sequence.FLAIR)]
         for model in (name for name, one in self.bundles.items() if isinstance(one, Bundle)):
             for inputs in ([Input(palette_png(noise[0]))], study):
-                findings = self.segment(inputs, Options(model, thorough=len(inputs) == 1), Trace())
+                trace = Trace()
+                trace.is_alone = True
+                findings = self.segment(inputs, Options(model, thorough=len(inputs) == 1), trace)
                 list(write_outputs(findings, (OutputKind.MASK, OutputKind.REPORT)))
         self.impute([Input(b"a,b\n1,2\n,3\n")], FillOptions(), Trace())
 

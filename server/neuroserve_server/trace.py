@@ -30,6 +30,7 @@ class Trace:
         self._is_wanted = is_wanted
         self._on_stage = on_stage
         self.on_check: Callable[[], None] | None = None  # may make the call wait
+        self.is_alone = False  # whether the server had no other work when this began
         self.started = time.perf_counter()
         self.intervals: list[tuple[Stage, float, float]] = []
         self._current: tuple[Stage, float] | None = None

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -122,3 +124,10 @@ def test_what_is_no_brain_is_uncertain(client, pixels):
     found = client.classify(pixels).classification
     assert found.label == "uncertain"
     assert "MRI of the brain" in found.uncertain_reason or "unlike" in found.uncertain_reason
+
+
+def test_a_slice_gets_the_same_answer_on_a_busy_server_as_on_an_idle_one(client, picture):
+    idle = client.segment(picture)
+    with ThreadPoolExecutor(4) as callers:
+        for busy in callers.map(client.segment, [picture] * 12):
+            assert (busy.classification, busy.outputs) == (idle.classification, idle.outputs)

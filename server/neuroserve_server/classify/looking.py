@@ -16,13 +16,16 @@ from neuroserve_server.models.sessions import Reading
 def look_at(
     images: list[NDArray[np.uint8]], bundle: Bundle, reader: SliceReader
 ) -> tuple[list[Reading], list[Ballot]]:
-    looks = list(reader.map(lambda image: _look(image, bundle, reader), images))
+    alone = len(images) == 1
+    looks = list(reader.map(lambda image: _look(image, bundle, reader, alone), images))
     return [reading for reading, _ in looks], [ballot for _, ballot in looks]
 
 
-def _look(image: NDArray[np.uint8], bundle: Bundle, reader: SliceReader) -> tuple[Reading, Ballot]:
+def _look(
+    image: NDArray[np.uint8], bundle: Bundle, reader: SliceReader, alone: bool
+) -> tuple[Reading, Ballot]:
     """Only a lone sequence gets a close-up. None is cleared without one."""
-    reading = reader.read(image)
+    reading = reader.read(image, alone=alone)
     (ballot,) = vote([reading], bundle)
     is_sound = leading_label(ballot, bundle.manifest) == bundle.manifest.no_tumor_label
     is_wanted = reader.thorough or is_sound or ballot.probabilities.max() < SURE_AT_A_GLANCE

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from neuroserve_server.trace import Trace
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_MOST_THREADS = 4  # for one slice
 _THOROUGH_VIEWS = (View(), View(True), View(False, 3), View(True, -3))
 
 
@@ -23,17 +25,24 @@ class SliceReader:
     thorough: bool
     pool: Executor
     trace: Trace
+    idle_threads: int = 1  # that no other call needs
 
     def read(
-        self, image: NDArray[np.uint8], *, mirrored: bool = False, masks_only: bool = False
+        self,
+        image: NDArray[np.uint8],
+        *,
+        mirrored: bool = False,
+        masks_only: bool = False,
+        alone: bool = False,
     ) -> Reading:
-        """One view of a slice, or the mean of several when thorough."""
+        """One view of a slice, or the mean of several when thorough.
+
+        A slice that is read `alone`, and not beside others, gets the idle threads.
+        """
         self.trace.check()
-        if not self.thorough:
-            return self.network.read(image, View(mirrored), masks_only=masks_only)
-        return _mean_of(
-            [self.network.read(image, v, masks_only=masks_only) for v in _THOROUGH_VIEWS]
-        )
+        threads = min(self.idle_threads, _MOST_THREADS) if alone else 1
+        read = partial(self.network.read, image, masks_only=masks_only, threads=threads)
+        return _mean_of([*map(read, _THOROUGH_VIEWS)]) if self.thorough else read(View(mirrored))
 
     def map(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Spread work over the cores. A single item is not worth the handover."""

@@ -1,6 +1,7 @@
-"""onnxruntime sessions. Each call runs on the caller's thread, so callers decide on parallelism."""
+"""onnxruntime sessions. A call runs on the caller's thread, unless it asks for more."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ _NETWORK_STRIDE = 32
 class Session:
     """A model with one input."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0].name
@@ -56,10 +58,16 @@ PLAIN_VIEW = View()
 
 class SliceNetwork:
     def __init__(self, model: bytes) -> None:
-        self._session = Session(model)
+        self._session_for = cache(partial(Session, model))  # by the number of threads
+        self._session_for(1)
 
     def read(
-        self, image: NDArray[np.uint8], view: View = PLAIN_VIEW, *, masks_only: bool = False
+        self,
+        image: NDArray[np.uint8],
+        view: View = PLAIN_VIEW,
+        *,
+        masks_only: bool = False,
+        threads: int = 1,
     ) -> Reading:
         """Read a (sequence, row, column) slice; one channel stands for a lone sequence.
 
@@ -76,7 +84,7 @@ class SliceNetwork:
         direction = -1 if view.mirrored else 1
         canvas = np.zeros((1, 4, *sides), np.uint8)
         canvas[window] = image[:, :, ::direction]
-        masks, embedding, label, sequence, brain_mri = self._session.run(canvas)
+        masks, embedding, label, sequence, brain_mri = self._session_for(threads).run(canvas)
         return Reading(
             masks[window][:, :, ::direction], embedding[0], label[0], sequence[0], brain_mri.item()
         )

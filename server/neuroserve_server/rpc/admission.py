@@ -25,10 +25,14 @@ class _Lane:
 
     def __init__(self, name: str, turns: int, most_waiting: int) -> None:
         self._lock = threading.Lock()
-        self._free = turns
+        self._free = self._turns = turns
         self._most_waiting = most_waiting
         self._waiting: deque[threading.Event] = deque()
         metrics.WAITING.labels(name).set_function(lambda: len(self._waiting))
+
+    @property
+    def taken(self) -> int:
+        return self._turns - self._free
 
     @contextmanager
     def turn(self, trace: Trace) -> Iterator[None]:
@@ -152,6 +156,7 @@ class Admission:
         with ExitStack() as lane, memory_claims(claim):
             lane.enter_context((self._small if is_small else self._large).turn(trace))
             trace.on_check = yield_if_slow
+            trace.is_alone = self._small.taken + self._large.taken == 1
             try:
                 yield
             finally:
